@@ -1,0 +1,79 @@
+package admin
+
+import "highwater/internal/types"
+
+// TopicStatus is a topic as its replicas see it. `topic describe --format json` prints it as is.
+type TopicStatus struct {
+	Topic string        `json:"topic"`
+	ID    types.TopicID `json:"id"`
+	// Settings holds the values set on this topic; the others have their defaults.
+	Settings   map[string]string `json:"settings"`
+	Partitions []PartitionStatus `json:"partitions"`
+}
+
+// PartitionStatus gives the leader's view of a partition, and each replica's own.
+// Without a leader that answers, Leader is -1 and the offsets are the highest that a replica
+// reports, or null if none does.
+type PartitionStatus struct {
+	Partition      types.PartitionID `json:"partition"`
+	Leader         types.NodeID      `json:"leader"`
+	LeaderEpoch    types.LeaderEpoch `json:"leader_epoch"`
+	ISR            []types.NodeID    `json:"isr"`
+	LogStartOffset *types.Offset     `json:"log_start_offset"`
+	HighWatermark  *types.Offset     `json:"high_watermark"`
+	Replicas       []ReplicaStatus   `json:"replicas"`
+}
+
+// Role is what a replica does in its Raft group.
+type Role string
+
+// The roles. A learner copies the log but has no vote yet.
+const (
+	RoleLeader    Role = "leader"
+	RoleFollower  Role = "follower"
+	RoleCandidate Role = "candidate"
+	RoleLearner   Role = "learner"
+	RoleOffline   Role = "offline" // its node answers, but the replica is not running
+	RoleUnknown   Role = "unknown" // its node does not answer
+)
+
+// ReplicaStatus is what one replica reports of itself. The figures are null if it is offline or unknown.
+type ReplicaStatus struct {
+	ID             types.NodeID  `json:"id"`
+	Role           Role          `json:"role"`
+	Term           *types.Term   `json:"term"`
+	LogStartOffset *types.Offset `json:"log_start_offset"`
+	LogEndOffset   *types.Offset `json:"log_end_offset"`
+	HighWatermark  *types.Offset `json:"high_watermark"`
+	LastIndex      *types.Index  `json:"last_index"`
+	CommitIndex    *types.Index  `json:"commit_index"`
+	SizeBytes      *int64        `json:"size_bytes"`
+	// Problem says why the replica is offline, or what damage it has found.
+	Problem string `json:"problem,omitempty"`
+}
+
+// ClusterStatus is the cluster as one node sees it. `cluster status --format json` prints it as is.
+type ClusterStatus struct {
+	ClusterID  string       `json:"cluster_id"`
+	AnsweredBy types.NodeID `json:"answered_by"`
+	// Controller is the leader of the metadata group, or -1.
+	Controller      types.NodeID `json:"controller"`
+	Nodes           []NodeStatus `json:"nodes"`
+	Topics          int          `json:"topics"`
+	Partitions      int          `json:"partitions"`
+	Leaderless      int          `json:"leaderless_partitions"`
+	UnderReplicated int          `json:"under_replicated_partitions"`
+}
+
+// NodeStatus describes one node.
+type NodeStatus struct {
+	ID          types.NodeID `json:"id"`
+	Up          bool         `json:"up"`
+	Address     string       `json:"address"`
+	PeerAddress string       `json:"peer_address"`
+	Rack        string       `json:"rack"`
+	// Voter says whether the node votes in the metadata group.
+	Voter    bool `json:"metadata_voter"`
+	Replicas int  `json:"replicas"`
+	Leaders  int  `json:"leaders"`
+}
