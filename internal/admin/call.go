@@ -1,0 +1,43 @@
+package admin
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Key is the Kafka API key of Highwater's own calls: "HW" in ASCII, far above Kafka's keys.
+// Sharing the client port gives them its connections, limits and authentication.
+const Key int16 = 0x4857
+
+// MaxVersion is the newest version of the envelope. Within a version, JSON fields are only added.
+const MaxVersion int16 = 0
+
+// Method names a call.
+type Method string
+
+// The calls, and what each answers with.
+const (
+	DescribeTopic   Method = "describe_topic"   // Request.Topic gives Response.Topic
+	DescribeCluster Method = "describe_cluster" // gives Response.Cluster
+)
+
+// Request is a call. On the wire it is JSON after a request header without tags.
+type Request struct {
+	Version int16  `json:"-"`
+	Method  Method `json:"method"`
+	Topic   string `json:"topic,omitempty"`
+}
+
+// Response answers a Request. On the wire it is JSON after a response header without tags.
+type Response struct {
+	Version int16 `json:"-"`
+	// ErrorCode is one of Kafka's, or 0.
+	ErrorCode    int16          `json:"error_code"`
+	ErrorMessage string         `json:"error_message,omitempty"`
+	Topic        *TopicStatus   `json:"topic,omitempty"`
+	Cluster      *ClusterStatus `json:"cluster,omitempty"`
+}
+
+var (
+	_ kmsg.Request  = (*Request)(nil)
+	_ kmsg.Response = (*Response)(nil)
+)
