@@ -1,0 +1,170 @@
+package settings
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"highwater/internal/units"
+)
+
+// Node holds the settings of one node. They are fixed while it runs.
+type Node struct {
+	AutoCreateTopics         bool
+	NumPartitions            int
+	DefaultReplicationFactor int // 0 means three, or fewer on a smaller cluster
+
+	ReplicaLagTimeMax    time.Duration
+	ElectionTimeout      time.Duration
+	SessionTimeout       time.Duration
+	AutoLeaderRebalance  bool
+	LeaderImbalanceCheck time.Duration
+
+	CacheBytes           int64
+	MaxRequestBytes      int64
+	QueuedRequestBytes   int64
+	MaxDecompressedBytes int64
+	FetchMaxBytes        int64
+	MaxConnections       int
+	ConnectionsMaxIdle   time.Duration
+
+	// TopicDefaults applies where a topic sets nothing.
+	TopicDefaults Topic
+}
+
+// maxReplicas is the most that Kafka's protocol can carry.
+const maxReplicas = math.MaxInt16
+
+var ownTable = table[Node]{
+	{
+		key: "auto.create.topics.enable", initial: "false",
+		doc:  "Whether a client that asks for an unknown topic creates it.",
+		bind: func(n *Node) value { return boolean(&n.AutoCreateTopics) },
+	},
+	{
+		key: "num.partitions", initial: "1",
+		doc:  "The partitions of a topic created without a count.",
+		bind: func(n *Node) value { return count(&n.NumPartitions, 1, 10_000) },
+	},
+	{
+		key: "default.replication.factor", initial: "0",
+		doc:  "The replicas of a topic created without a count. 0 means three, or fewer on a smaller cluster.",
+		bind: func(n *Node) value { return count(&n.DefaultReplicationFactor, 0, maxReplicas) },
+	},
+	{
+		key: "replica.lag.time.max.ms", initial: "10s",
+		doc:  "How long a follower may stay behind the high watermark before it leaves the in-sync set.",
+		bind: func(n *Node) value { return millis(&n.ReplicaLagTimeMax, 100*time.Millisecond, units.Day) },
+	},
+	{
+		key: "raft.election.timeout.ms", initial: "1s",
+		doc:  "How long followers wait for a silent leader, and a leader for a silent majority. Raise it on slow machines or networks.",
+		bind: func(n *Node) value { return millis(&n.ElectionTimeout, 50*time.Millisecond, time.Hour) },
+	},
+	{
+		key: "broker.session.timeout.ms", initial: "3s",
+		doc:  "How long a node may be silent before it counts as down.",
+		bind: func(n *Node) value { return millis(&n.SessionTimeout, 100*time.Millisecond, time.Hour) },
+	},
+	{
+		key: "auto.leader.rebalance.enable", initial: "true",
+		doc:  "Whether leadership moves back to each partition's first replica.",
+		bind: func(n *Node) value { return boolean(&n.AutoLeaderRebalance) },
+	},
+	{
+		key: "leader.imbalance.check.interval.seconds", initial: "30s",
+		doc:  "How often a node looks for leadership to move back.",
+		bind: func(n *Node) value { return duration(&n.LeaderImbalanceCheck, time.Second, time.Second, units.Day) },
+	},
+	{
+		key: "log.cache.bytes", initial: "32MiB",
+		doc:  "Memory for the newest entries of all partitions, which followers and consumers read most.",
+		bind: func(n *Node) value { return size(&n.CacheBytes, 0, units.TiB) },
+	},
+	{
+		key: "socket.request.max.bytes", initial: "32MiB",
+		doc:  "The largest request that a client may send.",
+		bind: func(n *Node) value { return size(&n.MaxRequestBytes, units.KiB, units.GiB) },
+	},
+	{
+		key: "queued.max.request.bytes", initial: "64MiB",
+		doc:  "Memory for requests in progress. Past it, the node stops reading from clients until some finish.",
+		bind: func(n *Node) value { return size(&n.QueuedRequestBytes, units.KiB, units.TiB) },
+	},
+	{
+		key: "message.max.decompressed.bytes", initial: "64MiB",
+		doc:  "The most that one compressed batch may expand to.",
+		bind: func(n *Node) value { return size(&n.MaxDecompressedBytes, units.KiB, units.GiB) },
+	},
+	{
+		key: "fetch.max.bytes", initial: "16MiB",
+		doc:  "The most record bytes in one fetch reply. A larger first batch is still sent whole.",
+		bind: func(n *Node) value { return size(&n.FetchMaxBytes, units.KiB, units.GiB) },
+	},
+	{
+		key: "max.connections", initial: "10000",
+		doc:  "The most client connections at once.",
+		bind: func(n *Node) value { return count(&n.MaxConnections, 1, math.MaxInt32) },
+	},
+	{
+		key: "connections.max.idle.ms", initial: "10m",
+		doc:  "How long a client connection may be idle before the node closes it.",
+		bind: func(n *Node) value { return millis(&n.ConnectionsMaxIdle, 100*time.Millisecond, forever) },
+	},
+}
+
+// ordered lists pairs of node settings of which the first must not exceed the second.
+var ordered = [][2]string{
+	{"message.max.bytes", "socket.request.max.bytes"},
+	{"message.max.bytes", "message.max.decompressed.bytes"},
+	{"socket.request.max.bytes", "queued.max.request.bytes"},
+}
+
+var (
+	nodeTable   = slices.Concat(ownTable, topicDefaultRows())
+	defaultNode = nodeTable.defaults()
+)
+
+func topicDefaultRows() table[Node] {
+	rows := make(table[Node], len(topicTable))
+	for i, s := range topicTable {
+		rows[i] = setting[Node]{
+			key: s.nodeKey, initial: s.initial, doc: s.doc,
+			bind: func(n *Node) value { return s.bind(&n.TopicDefaults) },
+		}
+	}
+	return rows
+}
+
+// DefaultNode returns the settings of a node on which nothing is set.
+func DefaultNode() Node { return defaultNode }
+
+// Set changes one setting, or nothing if it returns an error. Call Validate after the last.
+func (n *Node) Set(key, value string) error {
+	_, err := nodeTable.set(n, "node", key, value)
+	return err
+}
+
+// Validate checks that the settings fit each other.
+func (n Node) Validate() error {
+	for _, pair := range ordered {
+		if low, high := n.number(pair[0]), n.number(pair[1]); low > high {
+			return fmt.Errorf("%w: %s (%d) exceeds %s (%d); lower the first or raise the second",
+				ErrInvalid, pair[0], low, pair[1], high)
+		}
+	}
+	return nil
+}
+
+func (n Node) number(key string) int64 {
+	s, _ := nodeTable.find(key)
+	value, _ := parseInt(s.bind(&n).get())
+	return value
+}
+
+// Describe lists every node setting by key.
+func (n Node) Describe() []Description { return nodeTable.describe(n, defaultNode) }
+
+// NodeReference lists the node settings for the manual, but for those that TopicReference names.
+func NodeReference() []Reference { return ownTable.reference() }

@@ -1,0 +1,109 @@
+package settings
+
+import (
+	"time"
+
+	"highwater/internal/units"
+)
+
+// Topic holds the settings in force for one topic.
+type Topic struct {
+	MaxMessageBytes   int64
+	MinInSyncReplicas int
+	SegmentBytes      int64
+	SegmentAge        time.Duration
+	LogAppendTime     bool
+}
+
+var topicTable = table[Topic]{
+	{
+		key: "max.message.bytes", nodeKey: "message.max.bytes", initial: "1048588",
+		doc:  "The largest record batch that a producer may send, after compression.",
+		bind: func(t *Topic) value { return size(&t.MaxMessageBytes, 0, 16*units.MiB) },
+	},
+	{
+		key: "min.insync.replicas", nodeKey: "min.insync.replicas", initial: "1",
+		doc:  "The fewest in-sync replicas that must hold a write with acks=all. A majority always must.",
+		bind: func(t *Topic) value { return count(&t.MinInSyncReplicas, 1, maxReplicas) },
+	},
+	{
+		key: "segment.bytes", nodeKey: "log.segment.bytes", initial: "1GiB",
+		doc:  "The size at which a partition starts a new segment file.",
+		bind: func(t *Topic) value { return size(&t.SegmentBytes, units.KiB, 2*units.GiB) },
+	},
+	{
+		key: "segment.ms", nodeKey: "log.roll.ms", initial: "7d",
+		doc:  "The age at which a partition starts a new segment file.",
+		bind: func(t *Topic) value { return millis(&t.SegmentAge, time.Millisecond, forever) },
+	},
+	{
+		key: "message.timestamp.type", nodeKey: "log.message.timestamp.type", initial: "CreateTime",
+		doc:  "Whether a record keeps the producer's timestamp or gets the leader's.",
+		bind: func(t *Topic) value { return either(&t.LogAppendTime, "CreateTime", "LogAppendTime") },
+	},
+	{
+		key: "compression.type", nodeKey: "compression.type", initial: "producer",
+		doc:  "Batches are stored as the producer compressed them.",
+		bind: func(*Topic) value { return only(KindString, "producer") },
+	},
+	{
+		key: "cleanup.policy", nodeKey: "log.cleanup.policy", initial: "delete",
+		doc:  "Logs are not compacted.",
+		bind: func(*Topic) value { return only(KindList, "delete") },
+	},
+	{
+		key: "retention.ms", nodeKey: "log.retention.ms", initial: "-1",
+		doc:  "Records are kept whatever their age.",
+		bind: func(*Topic) value { return only(KindLong, "-1") },
+	},
+	{
+		key: "retention.bytes", nodeKey: "log.retention.bytes", initial: "-1",
+		doc:  "Records are kept whatever the partition's size.",
+		bind: func(*Topic) value { return only(KindLong, "-1") },
+	},
+}
+
+// counterpart returns a topic setting's node key, or the reverse. People mix the two up.
+func counterpart(key string) (string, bool) {
+	for _, s := range topicTable {
+		switch key {
+		case s.key:
+			return s.nodeKey, true
+		case s.nodeKey:
+			return s.key, true
+		}
+	}
+	return "", false
+}
+
+// NormalizeTopic checks a topic setting, and returns its value in Kafka's plain form:
+// 64MiB becomes 67108864.
+func NormalizeTopic(key, value string) (string, error) {
+	return topicTable.set(new(Topic), "topic", key, value)
+}
+
+// With returns t changed by the values set on a topic. Those were checked when they were set,
+// perhaps by a newer release, so what this one does not understand keeps t's value.
+func (t Topic) With(set map[string]string) Topic {
+	for key, text := range set {
+		if s, ok := topicTable.find(key); ok {
+			s.bind(&t).set(text)
+		}
+	}
+	return t
+}
+
+// Describe lists every topic setting by key, for a topic with these values set on a node whose
+// defaults are t. Default is the built-in one.
+func (t Topic) Describe(set map[string]string) []Description {
+	all := topicTable.describe(t.With(set), defaultNode.TopicDefaults)
+	for i := range all {
+		if _, ok := set[all[i].Key]; ok {
+			all[i].Source = SourceTopic
+		}
+	}
+	return all
+}
+
+// TopicReference lists the topic settings for the manual.
+func TopicReference() []Reference { return topicTable.reference() }

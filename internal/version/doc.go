@@ -1,0 +1,2 @@
+// Package version says which build of Highwater is running.
+package version
