@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"highwater/internal/units"
@@ -28,6 +29,15 @@ type Node struct {
 	FetchMaxBytes        int64
 	MaxConnections       int
 	ConnectionsMaxIdle   time.Duration
+
+	GroupInitialRebalanceDelay    time.Duration
+	GroupMinSessionTimeout        time.Duration
+	GroupMaxSessionTimeout        time.Duration
+	GroupMaxSize                  int
+	MaxGroups                     int
+	OffsetMetadataMaxBytes        int64
+	OffsetsRetention              time.Duration
+	OffsetsRetentionCheckInterval time.Duration
 
 	// TopicDefaults applies where a topic sets nothing.
 	TopicDefaults Topic
@@ -112,6 +122,46 @@ var ownTable = table[Node]{
 		doc:  "How long a client connection may be idle before the node closes it.",
 		bind: func(n *Node) value { return millis(&n.ConnectionsMaxIdle, 100*time.Millisecond, forever) },
 	},
+	{
+		key: "group.initial.rebalance.delay.ms", initial: "3s",
+		doc:  "How long an empty group waits for more members before its first assignment.",
+		bind: func(n *Node) value { return millis(&n.GroupInitialRebalanceDelay, 0, time.Hour) },
+	},
+	{
+		key: "group.min.session.timeout.ms", initial: "6s",
+		doc:  "The shortest session timeout that a group member may ask for.",
+		bind: func(n *Node) value { return millis(&n.GroupMinSessionTimeout, time.Millisecond, units.Day) },
+	},
+	{
+		key: "group.max.session.timeout.ms", initial: "30m",
+		doc:  "The longest session timeout that a group member may ask for.",
+		bind: func(n *Node) value { return millis(&n.GroupMaxSessionTimeout, time.Millisecond, units.Day) },
+	},
+	{
+		key: "group.max.size", initial: "1000",
+		doc:  "The most members in one group.",
+		bind: func(n *Node) value { return count(&n.GroupMaxSize, 1, 10_000) },
+	},
+	{
+		key: "max.groups", initial: "100000",
+		doc:  "The most groups in the cluster.",
+		bind: func(n *Node) value { return count(&n.MaxGroups, 1, math.MaxInt32) },
+	},
+	{
+		key: "offset.metadata.max.bytes", initial: "4KiB",
+		doc:  "The longest metadata in an offset commit.",
+		bind: func(n *Node) value { return size(&n.OffsetMetadataMaxBytes, 0, math.MaxInt16) },
+	},
+	{
+		key: "offsets.retention.minutes", initial: "7d",
+		doc:  "How long an empty group keeps its offsets.",
+		bind: func(n *Node) value { return duration(&n.OffsetsRetention, time.Minute, time.Millisecond, forever) },
+	},
+	{
+		key: "offsets.retention.check.interval.ms", initial: "10m",
+		doc:  "How often coordinators look for expired offsets.",
+		bind: func(n *Node) value { return millis(&n.OffsetsRetentionCheckInterval, time.Millisecond, forever) },
+	},
 }
 
 // ordered lists pairs of node settings of which the first must not exceed the second.
@@ -119,6 +169,7 @@ var ordered = [][2]string{
 	{"message.max.bytes", "socket.request.max.bytes"},
 	{"message.max.bytes", "message.max.decompressed.bytes"},
 	{"socket.request.max.bytes", "queued.max.request.bytes"},
+	{"group.min.session.timeout.ms", "group.max.session.timeout.ms"},
 }
 
 var (
@@ -159,7 +210,7 @@ func (n Node) Validate() error {
 
 func (n Node) number(key string) int64 {
 	s, _ := nodeTable.find(key)
-	value, _ := parseInt(s.bind(&n).get())
+	value, _ := strconv.ParseInt(s.bind(&n).get(), 10, 64)
 	return value
 }
 

@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -21,65 +20,47 @@ type value struct {
 // forever bounds durations well below where time.Duration, or a time plus one, overflows.
 const forever = 36500 * units.Day
 
-// number is a whole number from low to high, which parse reads.
-func number(kind Kind, allowed string, low, high int64, parse func(string) (int64, error), load func() int64, store func(int64)) value {
+// number is a field from low to high, whose plain form counts it in whole units, rounded up.
+// parse reads any other form, and show writes the bounds.
+func number[N ~int | ~int64](field *N, unit, low, high N, parse func(string) (N, error), show func(N) string) value {
+	kind := KindInt
+	if high/unit > math.MaxInt32 {
+		kind = KindLong
+	}
 	return value{
 		kind:    kind,
-		allowed: allowed,
-		get:     func() string { return strconv.FormatInt(load(), 10) },
+		allowed: show(low) + " to " + show(high),
+		get:     func() string { return strconv.FormatInt(int64((*field+unit-1)/unit), 10) },
 		set: func(text string) bool {
 			n, err := parse(text)
+			if plain, plainErr := strconv.ParseUint(text, 10, 63); plainErr == nil && plain <= uint64(high/unit) {
+				n, err = N(plain)*unit, nil
+			}
 			if err != nil || n < low || n > high {
 				return false
 			}
-			store(n)
+			*field = n
 			return true
 		},
 	}
 }
 
-func parseInt(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }
-
-// widthOf returns the kind that holds every value up to high, so that clients can parse them all.
-func widthOf(high int64) Kind {
-	if high > math.MaxInt32 {
-		return KindLong
-	}
-	return KindInt
-}
-
-func count(field *int, low, high int64) value {
-	return number(KindInt, fmt.Sprintf("%d to %d", low, high), low, high, parseInt,
-		func() int64 { return int64(*field) },
-		func(n int64) { *field = int(n) })
+func count(field *int, low, high int) value {
+	return number(field, 1, low, high, strconv.Atoi, strconv.Itoa)
 }
 
 func size(field *int64, low, high int64) value {
-	allowed := units.FormatSize(low) + " to " + units.FormatSize(high)
-	return number(widthOf(high), allowed, low, high, units.ParseSize,
-		func() int64 { return *field },
-		func(n int64) { *field = n })
+	return number(field, 1, low, high, units.ParseSize, func(n int64) string {
+		if n%units.KiB != 0 {
+			return strconv.FormatInt(n, 10)
+		}
+		return units.FormatSize(n)
+	})
 }
 
-// duration is a whole count of unit, which is what a bare number means and what the key ends in.
+// duration is a time whose key ends in unit, which is also what a bare number counts.
 func duration(field *time.Duration, unit, low, high time.Duration) value {
-	parse := func(text string) (int64, error) {
-		if n, err := parseInt(text); err == nil {
-			return n, nil
-		}
-		d, err := units.ParseDuration(text)
-		if err == nil && d%unit != 0 {
-			err = strconv.ErrRange
-		}
-		return int64(d / unit), err
-	}
-	allowed := units.FormatDuration(low) + " to " + units.FormatDuration(high)
-	if unit > time.Millisecond {
-		allowed += ", in steps of " + units.FormatDuration(unit)
-	}
-	return number(widthOf(int64(high/unit)), allowed, int64(low/unit), int64(high/unit), parse,
-		func() int64 { return int64(*field / unit) },
-		func(n int64) { *field = time.Duration(n) * unit })
+	return number(field, unit, low, high, units.ParseDuration, units.FormatDuration)
 }
 
 func millis(field *time.Duration, low, high time.Duration) value {
