@@ -1,0 +1,5 @@
+// Package metadata is the state machine of the metadata group: nodes, topics, their settings and
+// the placement of their replicas. It is deterministic, and reads no clock, network or disk.
+//
+// A State never changes. Applying a Command gives a new one, so readers need no lock.
+package metadata

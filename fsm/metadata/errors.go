@@ -1,0 +1,44 @@
+package metadata
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds of Refusal, for errors.Is. Their texts cross the network, so they never change.
+var (
+	ErrTopicExists              = errors.New("topic exists")
+	ErrUnknownTopic             = errors.New("unknown topic")
+	ErrInvalidTopic             = errors.New("invalid topic")
+	ErrInvalidPartitions        = errors.New("invalid partition count")
+	ErrInvalidReplicationFactor = errors.New("invalid replication factor")
+	ErrInvalidAssignment        = errors.New("invalid replica assignment")
+)
+
+var refusalKinds = []error{
+	ErrTopicExists, ErrUnknownTopic, ErrInvalidTopic, ErrInvalidPartitions, ErrInvalidReplicationFactor, ErrInvalidAssignment,
+}
+
+// Refusal says, in words fit for a user, why a command changed nothing.
+type Refusal struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+}
+
+func refuse(kind error, format string, args ...any) error {
+	return &Refusal{Kind: kind.Error(), Message: fmt.Sprintf(format, args...)}
+}
+
+// UnknownTopic returns the Refusal for a name that no topic has.
+func UnknownTopic(name string) error { return refuse(ErrUnknownTopic, "topic %q does not exist", name) }
+
+func (r *Refusal) Error() string { return r.Message }
+
+func (r *Refusal) Unwrap() error {
+	for _, kind := range refusalKinds {
+		if kind.Error() == r.Kind {
+			return kind
+		}
+	}
+	return nil
+}

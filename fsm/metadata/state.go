@@ -1,0 +1,132 @@
+package metadata
+
+import (
+	"cmp"
+	"slices"
+
+	"highwater/internal/types"
+)
+
+// Node is a registered node.
+type Node struct {
+	ID          types.NodeID      `json:"id"`
+	Incarnation types.Incarnation `json:"incarnation"`
+	Address     string            `json:"address"` // for clients
+	PeerAddress string            `json:"peer_address"`
+	Rack        string            `json:"rack,omitempty"`
+}
+
+// Member returns the node as a server of a Raft group.
+func (n Node) Member() types.Member { return types.Member{Node: n.ID, Incarnation: n.Incarnation} }
+
+// Topic is a topic and the placement of its partitions.
+type Topic struct {
+	Name   string            `json:"name"`
+	ID     types.TopicID     `json:"id"`
+	Serial types.TopicSerial `json:"serial"`
+	// Settings holds the values set on this topic, in Kafka's plain form.
+	Settings   map[string]string `json:"settings,omitempty"`
+	Partitions []Partition       `json:"partitions"`
+}
+
+// Internal reports whether the topic is Highwater's own, and so hidden from clients.
+func (t *Topic) Internal() bool { return t.Name == CoordinatorTopic }
+
+// Has reports whether the topic has a partition.
+func (t *Topic) Has(p types.PartitionID) bool { return p >= 0 && int(p) < len(t.Partitions) }
+
+// Partition is where one partition is placed.
+type Partition struct {
+	// Replicas are the nodes that should hold it. The first is its preferred leader.
+	Replicas []types.NodeID `json:"replicas"`
+	// Founders are the data directories that it was placed on when it was made. Only these ever
+	// bootstrap its Raft group, so that a node that lost its disk cannot start the log anew.
+	Founders []types.Member `json:"founders"`
+}
+
+// State is the cluster after some prefix of the metadata log.
+type State struct {
+	nodes      []Node   // by id
+	topics     []*Topic // by serial
+	lastSerial types.TopicSerial
+
+	// Derived from topics by index.
+	listed     []*Topic // by name, without internal ones
+	byName     map[string]*Topic
+	byID       map[types.TopicID]*Topic
+	partitions int
+}
+
+// NewState returns the state of an empty log.
+func NewState() *State { return &State{} }
+
+func (s *State) index() {
+	s.listed, s.partitions = nil, 0
+	s.byName = make(map[string]*Topic, len(s.topics))
+	s.byID = make(map[types.TopicID]*Topic, len(s.topics))
+	for _, t := range s.topics {
+		s.byName[t.Name], s.byID[t.ID] = t, t
+		s.partitions += len(t.Partitions)
+		if !t.Internal() {
+			s.listed = append(s.listed, t)
+		}
+	}
+	slices.SortFunc(s.listed, func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Nodes returns the registered nodes, by id.
+func (s *State) Nodes() []Node { return s.nodes }
+
+// Node finds a registered node.
+func (s *State) Node(id types.NodeID) (Node, bool) {
+	if i, ok := s.findNode(id); ok {
+		return s.nodes[i], true
+	}
+	return Node{}, false
+}
+
+func (s *State) findNode(id types.NodeID) (int, bool) {
+	return slices.BinarySearchFunc(s.nodes, id, func(n Node, id types.NodeID) int { return cmp.Compare(n.ID, id) })
+}
+
+// Topics returns the topics that clients see, by name.
+func (s *State) Topics() []*Topic { return s.listed }
+
+// AllTopics returns the internal topics too.
+func (s *State) AllTopics() []*Topic { return s.topics }
+
+// Topic finds a topic that clients see, or returns nil.
+func (s *State) Topic(name string) *Topic { return visible(s.byName[name]) }
+
+// TopicByID finds a topic that clients see, or returns nil.
+func (s *State) TopicByID(id types.TopicID) *Topic { return visible(s.byID[id]) }
+
+func visible(t *Topic) *Topic {
+	if t == nil || t.Internal() {
+		return nil
+	}
+	return t
+}
+
+// Coordinators returns the internal topic of coordinator shards, or nil before its first use.
+func (s *State) Coordinators() *Topic { return s.byName[CoordinatorTopic] }
+
+// TopicBySerial finds any topic, or returns nil.
+func (s *State) TopicBySerial(serial types.TopicSerial) *Topic {
+	if i, ok := s.findTopic(serial); ok {
+		return s.topics[i]
+	}
+	return nil
+}
+
+func (s *State) findTopic(serial types.TopicSerial) (int, bool) {
+	return slices.BinarySearchFunc(s.topics, serial, func(t *Topic, serial types.TopicSerial) int {
+		return cmp.Compare(t.Serial, serial)
+	})
+}
+
+// Deleted reports whether a committed command has deleted the topic. That is not the same as
+// being unknown: a state that is merely behind has deleted nothing that it has yet to hear of.
+func (s *State) Deleted(serial types.TopicSerial) bool {
+	return serial > 0 && serial <= s.lastSerial && s.TopicBySerial(serial) == nil
+}

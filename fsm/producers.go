@@ -1,0 +1,141 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"highwater/internal/batch"
+	"highwater/internal/types"
+	"highwater/internal/wire"
+)
+
+// Reasons to refuse a batch of an idempotent producer.
+var (
+	ErrOutOfOrderSequence = errors.New("the batch does not follow the producer's last one")
+	ErrStaleProducerEpoch = errors.New("the producer has a newer epoch")
+)
+
+const (
+	// rememberedBatches is as many as a Kafka client may have in flight, and so may retry.
+	rememberedBatches = 5
+	// maxProducers bounds a partition's producer state. Beyond it, the tenth that wrote least
+	// recently is forgotten.
+	maxProducers = 10_000
+)
+
+// Stored says where a batch lies in the log.
+type Stored struct {
+	BaseOffset   types.Offset
+	MaxTimestamp types.Timestamp
+}
+
+type sequencedBatch struct {
+	firstSequence, lastSequence int32
+	Stored
+}
+
+// producer is what a partition remembers of one idempotent producer. It is a value, so that a
+// copy can run ahead of the committed one.
+type producer struct {
+	epoch  int16
+	count  int // of recent, at least 1
+	recent [rememberedBatches]sequencedBatch
+}
+
+func (p *producer) last() sequencedBatch { return p.recent[p.count-1] }
+
+// check decides what to do with a further batch: store it, refuse it, or answer with its original.
+func (p *producer) check(b batch.Batch) (original *Stored, err error) {
+	expected := int32(0)
+	switch epoch := b.ProducerEpoch(); {
+	case epoch < p.epoch:
+		return nil, fmt.Errorf("%w: got %d, have %d", ErrStaleProducerEpoch, epoch, p.epoch)
+	case epoch == p.epoch:
+		for _, known := range p.recent[:p.count] {
+			if known.firstSequence == b.BaseSequence() && known.lastSequence == b.LastSequence() {
+				return &known.Stored, nil
+			}
+		}
+		if last := p.last().lastSequence; last != math.MaxInt32 {
+			expected = last + 1
+		}
+	}
+	if b.BaseSequence() != expected {
+		return nil, outOfOrder(b, expected)
+	}
+	return nil, nil
+}
+
+func outOfOrder(b batch.Batch, expected int32) error {
+	return fmt.Errorf("%w: got sequence %d, expected %d", ErrOutOfOrderSequence, b.BaseSequence(), expected)
+}
+
+// observe notes a batch that was stored.
+func (p *producer) observe(b batch.Batch) {
+	if b.ProducerEpoch() != p.epoch {
+		*p = producer{epoch: b.ProducerEpoch()}
+	}
+	if p.count == rememberedBatches {
+		p.count = copy(p.recent[:], p.recent[1:])
+	}
+	p.recent[p.count] = sequencedBatch{b.BaseSequence(), b.LastSequence(), Stored{b.BaseOffset(), b.MaxTimestamp()}}
+	p.count++
+}
+
+// producers holds the idempotent producers of a partition by id.
+type producers map[int64]producer
+
+func (ps producers) observe(b batch.Batch) {
+	if b.ProducerID() < 0 {
+		return
+	}
+	p := ps[b.ProducerID()]
+	p.observe(b)
+	ps[b.ProducerID()] = p
+	if len(ps) > maxProducers {
+		ps.forgetIdlest(maxProducers / 10)
+	}
+}
+
+func (ps producers) forgetIdlest(n int) {
+	lastWrites := make([]types.Offset, 0, len(ps))
+	for _, p := range ps {
+		lastWrites = append(lastWrites, p.last().BaseOffset)
+	}
+	slices.Sort(lastWrites)
+	maps.DeleteFunc(ps, func(_ int64, p producer) bool { return p.last().BaseOffset < lastWrites[n] })
+}
+
+func (ps producers) encode(w *wire.Writer) {
+	w.Count(len(ps))
+	for _, id := range slices.Sorted(maps.Keys(ps)) {
+		p := ps[id]
+		w.Int(id)
+		w.Int(int64(p.epoch))
+		w.Count(p.count)
+		for _, b := range p.recent[:p.count] {
+			w.Int(int64(b.firstSequence))
+			w.Int(int64(b.lastSequence))
+			w.Int(int64(b.BaseOffset))
+			w.Int(int64(b.MaxTimestamp))
+		}
+	}
+}
+
+func (ps producers) decode(r *wire.Reader) {
+	for range r.Count(7) {
+		id := r.Int()
+		p := producer{epoch: r.Int16(), count: r.Count(4)}
+		if p.count < 1 || p.count > rememberedBatches {
+			r.Fail()
+			return
+		}
+		for i := range p.count {
+			p.recent[i] = sequencedBatch{r.Int32(), r.Int32(), Stored{types.Offset(r.Int()), types.Timestamp(r.Int())}}
+		}
+		ps[id] = p
+	}
+}

@@ -1,0 +1,73 @@
+package fsm
+
+import (
+	"highwater/internal/batch"
+	"highwater/internal/types"
+)
+
+// Position is the place of an entry in a Raft log.
+type Position struct {
+	Index types.Index
+	Term  types.Term
+}
+
+// State is a partition after some prefix of its committed entries. Its owner applies every entry,
+// in order, and keeps readers out meanwhile.
+type State struct {
+	applied       Position
+	highWatermark types.Offset
+	logStart      types.Offset
+	maxTimestamp  types.Timestamp
+
+	configuration      []byte // Raft's latest, in Raft's encoding
+	configurationIndex types.Index
+
+	epochs    epochs
+	producers producers
+	table     table
+}
+
+// NewState returns the state of an empty log.
+func NewState() *State {
+	return &State{maxTimestamp: types.NoTimestamp, producers: producers{}, table: table{}}
+}
+
+// Applied returns the position of the last entry applied.
+func (s *State) Applied() Position { return s.applied }
+
+// HighWatermark returns the offset that follows the last committed record.
+func (s *State) HighWatermark() types.Offset { return s.highWatermark }
+
+// LogStart returns the first offset that consumers may read.
+func (s *State) LogStart() types.Offset { return s.logStart }
+
+// MaxTimestamp returns the largest timestamp of any committed record, or NoTimestamp.
+func (s *State) MaxTimestamp() types.Timestamp { return s.maxTimestamp }
+
+// Configuration returns the last Raft configuration applied, and its index.
+func (s *State) Configuration() ([]byte, types.Index) { return s.configuration, s.configurationIndex }
+
+// ApplyBatch applies an entry that holds records, whose offsets the leader has assigned.
+func (s *State) ApplyBatch(at Position, b batch.Batch) {
+	s.applied = at
+	s.highWatermark = b.NextOffset()
+	s.maxTimestamp = max(s.maxTimestamp, b.MaxTimestamp())
+	s.epochs.observe(at.Term, b.BaseOffset())
+	s.producers.observe(b)
+}
+
+// ApplyCommand applies an entry that holds a command. An error is the command's outcome, the same
+// on every replica, and is meant for whoever proposed it.
+func (s *State) ApplyCommand(at Position, c Command) error {
+	s.applied = at
+	return c.apply(s)
+}
+
+// ApplyConfiguration applies an entry that changes the members of the Raft group.
+func (s *State) ApplyConfiguration(at Position, encoded []byte) {
+	s.applied = at
+	s.configuration, s.configurationIndex = append([]byte(nil), encoded...), at.Index
+}
+
+// ApplyEmpty applies an entry that holds nothing.
+func (s *State) ApplyEmpty(at Position) { s.applied = at }
