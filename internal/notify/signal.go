@@ -1,0 +1,49 @@
+// Package notify wakes any number of goroutines when something has changed.
+package notify
+
+import (
+	"context"
+	"sync"
+)
+
+// Signal is a condition variable that a select can wait on. The zero value is ready to use.
+// Take the channel from Next before looking at the state, so that no change falls between the two.
+type Signal struct {
+	mu   sync.Mutex    // guards next
+	next chan struct{} // nil while nobody waits, which makes Notify cheap
+}
+
+// Next returns a channel that the next Notify closes.
+func (s *Signal) Next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next == nil {
+		s.next = make(chan struct{})
+	}
+	return s.next
+}
+
+// Notify wakes all who wait.
+func (s *Signal) Notify() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next != nil {
+		close(s.next)
+		s.next = nil
+	}
+}
+
+// Await returns once a condition holds, which it checks now and after each Notify, or once ctx ends.
+func (s *Signal) Await(ctx context.Context, holds func() bool) error {
+	for {
+		changed := s.Next()
+		if holds() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,11 @@
+// Package transport carries all traffic between nodes.
+//
+// A Mesh keeps three connections to each peer, however many Raft groups the two share: one for
+// votes and heartbeats, one for log entries, and one for calls between the layers above. Each
+// group gets an Endpoint, which is its raft.Transport. The heartbeats of all groups travel to a
+// peer as one message, which also tells whether that peer is up.
+//
+// The transport sees every message of hashicorp/raft, so it is also where that library's gaps are
+// closed: it bounds an append in bytes, keeps a follower's commit index off unproven entries,
+// tracks followers' progress, and confirms leadership for reads.
+package transport

@@ -1,0 +1,149 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+)
+
+// Host is the Raft instance behind an Endpoint. No method may wait for its Raft loop.
+type Host interface {
+	// Term returns the term that the instance has saved. It rises before any vote in it is granted.
+	Term() types.Term
+	// Replicates reports whether the instance still leads in a term, with a member in its group.
+	Replicates(term types.Term, to types.Member) bool
+	// Reluctant reports whether the instance would rather not be handed the leadership.
+	Reluctant() bool
+	// Progressed says that a follower has more of the log, or has caught up.
+	Progressed()
+}
+
+// Payloads lets a log hand Raft its entries without their data. Raft loads as many entries as an
+// append may carry, whatever their size; the transport then loads the data of those that it sends.
+type Payloads interface {
+	Size(entry *raft.Log) int
+	Load(entry *raft.Log) ([]byte, error)
+}
+
+// inlinePayloads is for a log whose entries come with their data.
+type inlinePayloads struct{}
+
+func (inlinePayloads) Size(entry *raft.Log) int             { return len(entry.Data) }
+func (inlinePayloads) Load(entry *raft.Log) ([]byte, error) { return entry.Data, nil }
+
+// Endpoint is the raft.Transport of one Raft instance.
+type Endpoint struct {
+	mesh     *Mesh
+	group    types.RaftGroup
+	self     types.Member
+	instance uint64
+	host     Host
+	payloads Payloads
+	inbox    chan raft.RPC
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+
+	mu        sync.Mutex // guards the fields below
+	term      types.Term // in which followers was gathered
+	followers map[types.Member]*follower
+}
+
+var (
+	_ raft.Transport   = (*Endpoint)(nil)
+	_ raft.WithPreVote = (*Endpoint)(nil)
+)
+
+// Endpoint routes a group's messages to a new Raft instance. Payloads may be nil.
+func (m *Mesh) Endpoint(group types.RaftGroup, host Host, payloads Payloads) *Endpoint {
+	if payloads == nil {
+		payloads = inlinePayloads{}
+	}
+	e := &Endpoint{
+		mesh: m, group: group, self: m.Self().Member, instance: 1 + rand.Uint64N(math.MaxUint32),
+		host: host, payloads: payloads, inbox: make(chan raft.RPC, 1),
+	}
+	e.ctx, e.cancel = context.WithCancel(m.ctx)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.endpoints[group] = e
+	return e
+}
+
+func (m *Mesh) endpoint(rt route) *Endpoint {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if e := m.endpoints[rt.group]; e != nil && e.self.Incarnation == rt.to {
+		return e
+	}
+	return nil
+}
+
+// Close cuts the instance off. Nothing that it says from now on leaves the node, not even its
+// answer to a message that it is working on.
+func (e *Endpoint) Close() error {
+	e.cancel()
+	e.mesh.mu.Lock()
+	defer e.mesh.mu.Unlock()
+	if e.mesh.endpoints[e.group] == e {
+		delete(e.mesh.endpoints, e.group)
+	}
+	return nil
+}
+
+// target is a member of the group, and the way to it.
+type target struct {
+	types.Member
+	peer  *peer
+	route route
+}
+
+func (e *Endpoint) target(to types.Member) (target, error) {
+	p, err := e.mesh.peer(to.Node)
+	return target{to, p, route{e.group, e.self.Incarnation, to.Incarnation}}, err
+}
+
+func (e *Endpoint) resolve(id raft.ServerID) (target, error) {
+	to, err := types.ParseMember(string(id))
+	if err != nil {
+		return target{}, err
+	}
+	return e.target(to)
+}
+
+// Consumer implements raft.Transport.
+func (e *Endpoint) Consumer() <-chan raft.RPC { return e.inbox }
+
+// LocalAddr implements raft.Transport.
+func (e *Endpoint) LocalAddr() raft.ServerAddress { return raft.ServerAddress(e.self.String()) }
+
+// EncodePeer implements raft.Transport.
+func (*Endpoint) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte {
+	return []byte(address)
+}
+
+// DecodePeer implements raft.Transport.
+func (*Endpoint) DecodePeer(encoded []byte) raft.ServerAddress { return raft.ServerAddress(encoded) }
+
+// SetHeartbeatHandler declines Raft's fast path, which races with its main loop over the term.
+func (*Endpoint) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline declines Raft's pipeline, which can deadlock. Batching gives the throughput.
+func (*Endpoint) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// InstallSnapshot refuses. Every log is kept from its first entry, so appends can bring a
+// follower all of it; a snapshot would make one count as caught up without the records.
+func (*Endpoint) InstallSnapshot(raft.ServerID, raft.ServerAddress, *raft.InstallSnapshotRequest,
+	*raft.InstallSnapshotResponse, io.Reader,
+) error {
+	return errors.New("snapshots are never sent")
+}

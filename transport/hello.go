@@ -1,0 +1,150 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"highwater/internal/types"
+	"highwater/internal/wire"
+)
+
+// Each side opens a connection with the magic and a hello frame, the dialler first.
+const (
+	magic         = "HWPEER"
+	maxHelloBytes = 16 << 10
+
+	// The versions of the peer protocol that this build speaks.
+	oldestProtocol = 1
+	newestProtocol = 1
+)
+
+// Identity is what a node says of itself in the handshake.
+type Identity struct {
+	// Cluster is empty until the node has founded or joined one.
+	Cluster string
+	types.Member
+	Address     string // for clients
+	PeerAddress string
+	Rack        string
+	// Listed holds the ids of the nodes that it was told of, its own among them, in order.
+	Listed []types.NodeID
+}
+
+type hello struct {
+	oldest, newest uint64
+	lane           lane
+	Identity
+}
+
+func (h hello) encode() []byte {
+	var w wire.Writer
+	w.Uint(h.oldest)
+	w.Uint(h.newest)
+	w.Byte(byte(h.lane))
+	w.Text(h.Cluster)
+	w.Int(int64(h.Node))
+	w.Uint(uint64(h.Incarnation))
+	w.Text(h.Address)
+	w.Text(h.PeerAddress)
+	w.Text(h.Rack)
+	w.Count(len(h.Listed))
+	for _, id := range h.Listed {
+		w.Int(int64(id))
+	}
+	return w.Encoded()
+}
+
+func decodeHello(body []byte) (hello, error) {
+	r := wire.NewReader(body)
+	h := hello{oldest: r.Uint(), newest: r.Uint(), lane: lane(r.Byte())}
+	h.Cluster = r.Text()
+	h.Member = types.Member{Node: types.NodeID(r.Int32()), Incarnation: types.Incarnation(r.Uint())}
+	h.Address, h.PeerAddress, h.Rack = r.Text(), r.Text(), r.Text()
+	for range r.Count(1) {
+		h.Listed = append(h.Listed, types.NodeID(r.Int32()))
+	}
+	r.Rest() // a newer version may say more
+	if h.lane > laneNone {
+		r.Fail()
+	}
+	return h, r.Finish()
+}
+
+func writeHello(w io.Writer, self Identity, l lane) error {
+	h := hello{oldest: oldestProtocol, newest: newestProtocol, lane: l, Identity: self}
+	parts := append(net.Buffers{[]byte(magic)}, encodeFrame(kindHello, 0, h.encode())...)
+	_, err := parts.WriteTo(w)
+	return err
+}
+
+var errNotAPeer = errors.New("the other side does not speak Highwater's peer protocol")
+
+func readHello(r io.Reader) (hello, error) {
+	var start [len(magic)]byte
+	if _, err := io.ReadFull(r, start[:]); err != nil {
+		return hello{}, err
+	}
+	if string(start[:]) != magic {
+		return hello{}, errNotAPeer
+	}
+	_, body, err := readFrame(r, kindHello, maxHelloBytes)
+	if err != nil {
+		return hello{}, err
+	}
+	return decodeHello(body)
+}
+
+var errNoCluster = errors.New("it is not part of a cluster yet")
+
+// admit says whether two nodes may go on after the handshake.
+func admit(self Identity, other hello) error {
+	switch {
+	case other.oldest > newestProtocol || other.newest < oldestProtocol:
+		return fmt.Errorf("it speaks peer protocol %d to %d, and this node %d to %d",
+			other.oldest, other.newest, oldestProtocol, newestProtocol)
+	case self.Cluster == "" || other.Cluster == "":
+		return errNoCluster
+	case other.Cluster != self.Cluster:
+		return fmt.Errorf("it belongs to cluster %q, and this node to %q", other.Cluster, self.Cluster)
+	case other.Node == self.Node:
+		return fmt.Errorf("it has this node's id, %d", self.Node)
+	}
+	return nil
+}
+
+// dial connects and shakes hands, within the timeout.
+func dial(ctx context.Context, address string, self Identity, l lane, timeout time.Duration) (net.Conn, hello, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, hello{}, err
+	}
+	keep := context.AfterFunc(ctx, func() { _ = c.Close() })
+	var other hello
+	if err = writeHello(c, self, l); err == nil {
+		other, err = readHello(c)
+	}
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = c.Close()
+		return nil, hello{}, fmt.Errorf("handshake with %s: %w", address, err)
+	}
+	return c, other, nil
+}
+
+// Identify asks the node at an address who it is, whichever cluster either side belongs to.
+func (m *Mesh) Identify(ctx context.Context, address string) (Identity, error) {
+	c, other, err := dial(ctx, address, m.Self(), laneNone, m.sessionTimeout)
+	if err != nil {
+		return Identity{}, err
+	}
+	_ = c.Close() // nothing is left to send
+	return other.Identity, nil
+}

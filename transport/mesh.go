@@ -1,0 +1,131 @@
+package transport
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"highwater/internal/notify"
+	"highwater/internal/types"
+)
+
+// Config is what a Mesh needs.
+type Config struct {
+	Self     Identity
+	Listener net.Listener // the Mesh closes it
+	// ElectionTimeout is that of the Raft groups.
+	ElectionTimeout time.Duration
+	// SessionTimeout is how long a peer may stay silent before it counts as down.
+	SessionTimeout time.Duration
+	Logger         hclog.Logger
+}
+
+// Mesh is one node's connections to all the others.
+type Mesh struct {
+	electionTimeout time.Duration
+	sessionTimeout  time.Duration
+	beatInterval    time.Duration
+	logger          hclog.Logger
+	changed         notify.Signal
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.RWMutex // guards the fields below
+	self      Identity
+	peers     map[types.NodeID]*peer
+	endpoints map[types.RaftGroup]*Endpoint
+	handlers  map[Method]Handler
+	inbound   map[inboundKey]*conn
+}
+
+// NewMesh starts to answer on the listener. Until the node has a cluster, it only says who it is.
+func NewMesh(c Config) *Mesh {
+	m := &Mesh{
+		electionTimeout: c.ElectionTimeout,
+		sessionTimeout:  c.SessionTimeout,
+		beatInterval:    min(c.ElectionTimeout/10, 100*time.Millisecond),
+		logger:          c.Logger,
+		self:            c.Self,
+		peers:           map[types.NodeID]*peer{},
+		endpoints:       map[types.RaftGroup]*Endpoint{},
+		handlers:        map[Method]Handler{},
+		inbound:         map[inboundKey]*conn{},
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	context.AfterFunc(m.ctx, func() { _ = c.Listener.Close() })
+	m.running.Go(func() { m.acceptLoop(c.Listener) })
+	return m
+}
+
+// Close ends every connection, and waits for the Mesh's goroutines. Close the endpoints first.
+func (m *Mesh) Close() {
+	m.cancel()
+	m.running.Wait()
+}
+
+// Self returns this node's identity.
+func (m *Mesh) Self() Identity {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.self
+}
+
+// SetCluster admits peers of this cluster from now on, and no others.
+func (m *Mesh) SetCluster(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.self.Cluster = id
+}
+
+// AddPeer keeps connections to a node from now on. The first address given for an id stays.
+func (m *Mesh) AddPeer(id types.NodeID, address string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if id == m.self.Node || m.peers[id] != nil {
+		return
+	}
+	p := newPeer(m, id, address)
+	m.peers[id] = p
+	m.running.Go(func() { p.beatLoop(m.ctx) })
+	for _, l := range p.links {
+		m.running.Go(func() { l.run(m.ctx) })
+	}
+}
+
+func (m *Mesh) peer(id types.NodeID) (*peer, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if p := m.peers[id]; p != nil {
+		return p, nil
+	}
+	return nil, ErrUnreachable
+}
+
+// Up returns who a node says that it is, if it answers. This node is always up.
+func (m *Mesh) Up(id types.NodeID) (Identity, bool) {
+	if self := m.Self(); id == self.Node {
+		return self, true
+	}
+	p, err := m.peer(id)
+	if err != nil {
+		return Identity{}, false
+	}
+	return p.state()
+}
+
+// Peers returns the ids of the other nodes, up or down, in order.
+func (m *Mesh) Peers() []types.NodeID {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Sorted(maps.Keys(m.peers))
+}
+
+// Changed returns a channel that is closed when a peer next comes up or goes down.
+func (m *Mesh) Changed() <-chan struct{} { return m.changed.Next() }

@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"highwater/internal/types"
+)
+
+// maxBytesToPeer bounds the entries that all groups together have in flight to one peer.
+const maxBytesToPeer = 16 << 20
+
+// peer is another node, as this one reaches it. It is up while all its lanes are connected, and
+// they stay connected only while it answers heartbeats.
+type peer struct {
+	mesh    *Mesh
+	id      types.NodeID
+	address string
+	links   [laneCount]*link
+	bulk    *semaphore.Weighted // bytes of entries in flight
+	beats   beatQueue
+
+	mu        sync.Mutex // guards the fields below
+	identity  Identity   // from its last handshake
+	up        bool
+	complaint string // why it is down, as last logged
+}
+
+func newPeer(m *Mesh, id types.NodeID, address string) *peer {
+	p := &peer{mesh: m, id: id, address: address, bulk: semaphore.NewWeighted(maxBytesToPeer)}
+	p.beats.urgent = make(chan struct{}, 1)
+	for l := range laneCount {
+		p.links[l] = newLink(p, l)
+	}
+	return p
+}
+
+func (p *peer) state() (Identity, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.identity, p.up
+}
+
+func (p *peer) linkUp(l lane, identity Identity) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l == laneControl {
+		p.identity = identity
+	}
+	for _, link := range p.links {
+		if !link.connected() {
+			return
+		}
+	}
+	// The control lane may be connected and yet to call this.
+	if !p.up && p.identity.Member == identity.Member {
+		p.up, p.complaint = true, ""
+		p.mesh.logger.Info("peer is up", "node", p.id, "address", p.address)
+		p.mesh.changed.Notify()
+	}
+}
+
+func (p *peer) linkDown(ctx context.Context, l lane, why error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.up {
+		p.up = false
+		p.mesh.changed.Notify()
+	}
+	if l != laneControl || ctx.Err() != nil {
+		return
+	}
+	// What silenced one lane has silenced the others, which have no heartbeat to notice it.
+	p.links[laneBulk].drop(why)
+	p.links[laneCalls].drop(why)
+	if complaint := rootCause(why).Error(); complaint != p.complaint && !errors.Is(why, errNoCluster) {
+		p.complaint = complaint
+		p.mesh.logger.Warn("peer is down", "node", p.id, "address", p.address, "error", why)
+	}
+}
+
+// rootCause strips what differs from one attempt to the next, such as the local port.
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+// hurry redials at once, because the peer has just been heard from.
+func (p *peer) hurry() {
+	for _, link := range p.links {
+		if !link.connected() {
+			signal(link.redial)
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+)
+
+// Progress is what a leader has learned of a follower in its current term.
+type Progress struct {
+	// Match is the last index known to be synced on the follower.
+	Match types.Index
+	// CaughtUp is the latest time whose commit index the follower has reached; zero if none.
+	CaughtUp time.Time
+	// Reluctant says that it would rather not be handed the leadership.
+	Reluctant bool
+}
+
+type follower struct {
+	Progress
+	instance uint64
+	answered time.Time // when the last message that it answered in this term was sent
+	told     uint64    // the highest commit index that it has taken
+
+	// A follower under steady load may never have the commit index of the moment. It has caught
+	// up to goalTime once it has the commit index of that time.
+	goal     uint64
+	goalTime time.Time
+}
+
+// Progress returns what is known of a follower in a term of this instance's leadership.
+func (e *Endpoint) Progress(term types.Term, m types.Member) Progress {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if f := e.followers[m]; f != nil && e.term == term {
+		return f.Progress
+	}
+	return Progress{}
+}
+
+// heard notes an answer to a message of a term, and returns the follower's record. It returns nil
+// if the term is over. The caller holds e.mu.
+func (e *Endpoint) heard(m types.Member, term, theirs types.Term, instance uint64, sent time.Time) *follower {
+	if term > e.term {
+		e.term, e.followers = term, map[types.Member]*follower{}
+	}
+	if term < e.term || e.followers == nil {
+		return nil
+	}
+	if theirs > term {
+		delete(e.followers, m) // so that the next append goes out, and brings Raft the news
+		return nil
+	}
+	f := e.followers[m]
+	if f == nil {
+		f = &follower{instance: instance}
+		e.followers[m] = f
+	}
+	if f.instance != instance { // it has restarted, and forgotten the commit index
+		*f = follower{instance: instance, Progress: Progress{CaughtUp: f.CaughtUp}}
+	}
+	f.answered = later(f.answered, sent)
+	return f
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v verdict, asked time.Time) {
+	defer e.host.Progressed()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f := e.heard(m, types.Term(req.Term), types.Term(v.term), v.instance, asked)
+	if f == nil || !v.accepted {
+		return
+	}
+	// Not v.lastIndex: that is from before the append, and may count entries that diverge.
+	match := lastProven(req)
+	f.Match = max(f.Match, types.Index(match))
+	f.told = max(f.told, provenCommit(req))
+	switch {
+	case match >= req.LeaderCommitIndex:
+		f.CaughtUp = later(f.CaughtUp, asked)
+	case match >= f.goal:
+		f.CaughtUp = later(f.CaughtUp, f.goalTime)
+	default:
+		return
+	}
+	f.goal, f.goalTime = req.LeaderCommitIndex, asked
+}
+
+// saysNothingNew reports whether an append can be answered here, as those of an idle group can.
+// The answer renews the leader's lease, so it needs a recent sign of life from that very replica.
+func (e *Endpoint) saysNothingNew(m types.Member, req *raft.AppendEntriesRequest) bool {
+	if len(req.Entries) > 0 {
+		return false
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f := e.followers[m]
+	if f == nil || e.term != types.Term(req.Term) || f.Match != types.Index(req.PrevLogEntry) ||
+		f.told < req.LeaderCommitIndex || time.Since(f.answered) > e.mesh.signOfLife() {
+		return false
+	}
+	f.CaughtUp = later(f.CaughtUp, f.answered)
+	return true
+}
+
+// signOfLife is how long an answer counts as recent. Long election timeouts make heartbeats rare,
+// and the in-sync set must not depend on those.
+func (m *Mesh) signOfLife() time.Duration { return min(m.electionTimeout/2, 500*time.Millisecond) }
+
+func (e *Endpoint) beat(ctx context.Context, to target, term types.Term, urgent bool) (pulse, error) {
+	asked := time.Now()
+	p, err := to.peer.beat(ctx, beat{to.route, term}, urgent)
+	if err != nil {
+		return pulse{}, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if f := e.heard(to.Member, term, p.term, p.instance, asked); f != nil {
+		f.Reluctant = p.reluctant
+	}
+	return p, nil
+}
+
+// ErrUnconfirmed means that a majority did not vouch for a leader.
+var ErrUnconfirmed = errors.New("a majority of the replicas did not confirm this leader")
+
+// Confirm returns nil only if no later term had a leader when it was called. It asks the voters
+// for their terms, in messages sent after the call. Raft's VerifyLeader cannot promise that, as it
+// also counts answers to heartbeats that were already on their way.
+func (e *Endpoint) Confirm(ctx context.Context, term types.Term, voters []types.Member) error {
+	if e.ctx.Err() != nil {
+		return ErrUnconfirmed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.ctx, cancel)()
+	answers := make(chan bool, len(voters))
+	for _, voter := range voters {
+		go func() { answers <- e.vouches(ctx, voter, term) }()
+	}
+	needed := len(voters)/2 + 1
+	for range voters {
+		if <-answers {
+			if needed--; needed == 0 {
+				return nil
+			}
+		}
+	}
+	return ErrUnconfirmed
+}
+
+func (e *Endpoint) vouches(ctx context.Context, voter types.Member, term types.Term) bool {
+	if voter == e.self {
+		return e.host.Term() == term
+	}
+	to, err := e.target(voter)
+	if err != nil {
+		return false
+	}
+	p, err := e.beat(ctx, to, term, true)
+	return err == nil && p.term <= term
+}

@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"context"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+	"highwater/internal/wire"
+)
+
+// serveRaft hands a message to its Raft instance, and returns the verdict.
+func (m *Mesh) serveRaft(ctx context.Context, from types.NodeID, kind frameKind, body []byte) ([]byte, error) {
+	rt, term, request, err := decodeRaft(from, kind, body)
+	if err != nil {
+		return nil, err
+	}
+	e := m.endpoint(rt)
+	if e == nil {
+		return verdict{}.encode(), nil
+	}
+	// Raft obeys an order to stand for election from whichever leader, however long deposed.
+	if kind == kindTimeoutNow && (term < e.host.Term() || e.host.Reluctant()) {
+		return verdict{instance: e.instance}.encode(), nil
+	}
+	return e.deliver(ctx, request).encode(), nil
+}
+
+func decodeRaft(from types.NodeID, kind frameKind, body []byte) (rt route, term types.Term, request any, err error) {
+	r := wire.NewReader(body)
+	rt = decodeRoute(r)
+	header := rpcHeader(rt.sender(from))
+	if kind == kindAppend {
+		req := decodeAppend(r)
+		req.RPCHeader = header
+		return rt, types.Term(req.Term), req, r.Finish()
+	}
+	b := decodeBallot(r)
+	switch kind {
+	case kindVote:
+		request = &raft.RequestVoteRequest{
+			RPCHeader: header, Term: b.term, LastLogIndex: b.lastIndex, LastLogTerm: b.lastTerm, LeadershipTransfer: b.transfer,
+		}
+	case kindPreVote:
+		request = &raft.RequestPreVoteRequest{RPCHeader: header, Term: b.term, LastLogIndex: b.lastIndex, LastLogTerm: b.lastTerm}
+	default:
+		request = &raft.TimeoutNowRequest{RPCHeader: header}
+	}
+	return rt, types.Term(b.term), request, r.Finish()
+}
+
+// deliver returns the instance's verdict, or the zero one if it stopped before or while giving it.
+func (e *Endpoint) deliver(ctx context.Context, request any) verdict {
+	response := make(chan raft.RPCResponse, 1)
+	inbox := e.inbox
+	for {
+		select {
+		case inbox <- raft.RPC{Command: request, RespChan: response}:
+			inbox = nil
+		case r := <-response:
+			// A store that failed has closed the endpoint, and let Raft believe that it succeeded.
+			if r.Error != nil || e.ctx.Err() != nil {
+				return verdict{}
+			}
+			return e.verdictOf(r.Response)
+		case <-e.ctx.Done():
+			return verdict{}
+		case <-ctx.Done():
+			return verdict{}
+		}
+	}
+}
+
+func (e *Endpoint) verdictOf(response any) verdict {
+	v := verdict{instance: e.instance}
+	switch r := response.(type) {
+	case *raft.AppendEntriesResponse:
+		v.term, v.accepted, v.lastIndex, v.noBackoff = r.Term, r.Success, r.LastLog, r.NoRetryBackoff
+	case *raft.RequestVoteResponse:
+		v.term, v.accepted = r.Term, r.Granted
+	case *raft.RequestPreVoteResponse:
+		v.term, v.accepted = r.Term, r.Granted
+	case *raft.TimeoutNowResponse:
+		v.accepted = true
+	}
+	return v
+}
+
+// receiveBeat passes a beat on as Raft's heartbeat, unless a message is waiting for Raft already.
+func (e *Endpoint) receiveBeat(leader types.Member, term types.Term) pulse {
+	answer := pulse{instance: e.instance, term: e.host.Term(), reluctant: e.host.Reluctant()}
+	if term >= answer.term {
+		heartbeat := &raft.AppendEntriesRequest{RPCHeader: rpcHeader(leader), Term: uint64(term)}
+		select {
+		case e.inbox <- raft.RPC{Command: heartbeat, RespChan: make(chan raft.RPCResponse, 1)}:
+		default:
+		}
+	}
+	return answer
+}

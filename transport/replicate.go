@@ -1,0 +1,101 @@
+package transport
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+)
+
+// maxAppendBytes bounds the entries of one append, unless the first alone is larger.
+const maxAppendBytes = 4 << 20
+
+// AppendEntries implements raft.Transport.
+//
+// It does not give up on a follower that is away, but waits for its return. Raft would back off
+// for up to ten seconds after a run of failures, and so would delay its catching up.
+func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	to, err := e.resolve(id)
+	if err != nil {
+		return err
+	}
+	term := types.Term(req.Term)
+	if isHeartbeat(req) {
+		p, err := e.beat(e.ctx, to, term, false)
+		resp.Term, resp.Success = uint64(p.term), p.term <= term
+		return err
+	}
+	if e.saysNothingNew(to.Member, req) {
+		*resp = raft.AppendEntriesResponse{Term: req.Term, Success: true, LastLog: req.PrevLogEntry}
+		return nil
+	}
+
+	asked := time.Now()
+	size := e.shorten(req)
+	for {
+		v, err := e.sendAppend(to, req, size)
+		if err == nil {
+			e.noteAppend(to.Member, req, v, asked)
+			*resp = raft.AppendEntriesResponse{Term: v.term, Success: v.accepted, LastLog: v.lastIndex, NoRetryBackoff: v.noBackoff}
+			return nil
+		}
+		if !isAway(err) || !e.awaitReturn(to, term) {
+			return err
+		}
+	}
+}
+
+// isHeartbeat tells Raft's heartbeat from its other appends, which name an entry or carry one.
+func isHeartbeat(req *raft.AppendEntriesRequest) bool {
+	return req.PrevLogEntry == 0 && len(req.Entries) == 0
+}
+
+func isAway(err error) bool {
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNoAnswer) || errors.Is(err, errNoReplica)
+}
+
+// shorten cuts the append to the byte limit, and returns its size. It must change the caller's
+// request: on success, Raft takes the last of req.Entries to be on the follower.
+func (e *Endpoint) shorten(req *raft.AppendEntriesRequest) int {
+	total := 0
+	for i, entry := range req.Entries {
+		size := e.payloads.Size(entry)
+		if i > 0 && total+size > maxAppendBytes {
+			req.Entries = req.Entries[:i]
+			break
+		}
+		total += size
+	}
+	return total
+}
+
+func (e *Endpoint) sendAppend(to target, req *raft.AppendEntriesRequest, size int) (verdict, error) {
+	if !to.peer.links[laneBulk].connected() {
+		return verdict{}, ErrUnreachable
+	}
+	cost := int64(min(size, maxBytesToPeer))
+	if err := to.peer.bulk.Acquire(e.ctx, cost); err != nil {
+		return verdict{}, err
+	}
+	defer to.peer.bulk.Release(cost)
+	payloads := make([][]byte, len(req.Entries))
+	for i, entry := range req.Entries {
+		var err error
+		if payloads[i], err = e.payloads.Load(entry); err != nil {
+			return verdict{}, err
+		}
+	}
+	return to.ask(e.ctx, laneBulk, kindAppend, encodeAppend(to.route, req, payloads)...)
+}
+
+// awaitReturn waits until a follower answers again, and reports false if it is no longer wanted.
+func (e *Endpoint) awaitReturn(to target, term types.Term) bool {
+	for e.ctx.Err() == nil && e.host.Replicates(term, to.Member) {
+		if _, err := e.beat(e.ctx, to, term, false); err == nil {
+			return true
+		}
+	}
+	return false
+}

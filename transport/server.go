@@ -1,0 +1,146 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"highwater/internal/types"
+)
+
+const (
+	maxInboundConnections = 1024
+	// maxBytesFromConnection bounds the requests of one connection that are being served.
+	maxBytesFromConnection = 48 << 20
+	// requestOverhead is charged for each on top of its body, and so bounds their number too.
+	requestOverhead = 4 << 10
+)
+
+type inboundKey struct {
+	node types.NodeID
+	lane lane
+}
+
+func (m *Mesh) acceptLoop(l net.Listener) {
+	slots := semaphore.NewWeighted(maxInboundConnections)
+	for {
+		raw, err := l.Accept()
+		if err != nil {
+			if errors.Is(err, net.ErrClosed) || !sleep(m.ctx, maxRedialPause) {
+				return
+			}
+			m.logger.Warn("cannot accept a peer's connection", "error", err)
+			continue
+		}
+		if !slots.TryAcquire(1) {
+			_ = raw.Close()
+			continue
+		}
+		m.running.Go(func() {
+			defer slots.Release(1)
+			err := m.serveConn(raw)
+			m.logger.Debug("connection on the peer port ended", "remote", raw.RemoteAddr(), "error", err)
+		})
+	}
+}
+
+func (m *Mesh) serveConn(raw net.Conn) error {
+	c := newConn(m.ctx, raw)
+	defer c.cancel(nil)
+	other, err := m.greet(raw)
+	if err != nil || other.lane == laneNone {
+		return err
+	}
+	key := inboundKey{other.Node, other.lane}
+	m.replaceInbound(key, c)
+	defer m.forgetInbound(key, c)
+	if p, err := m.peer(other.Node); err == nil {
+		p.hurry()
+	}
+
+	var requests sync.WaitGroup
+	defer requests.Wait()
+	budget := semaphore.NewWeighted(maxBytesFromConnection)
+	return c.run(func(r *bufio.Reader) error {
+		h, err := readHeader(r, other.lane.frameLimit())
+		if err != nil {
+			return err
+		}
+		cost := int64(h.length() + requestOverhead)
+		if err := budget.Acquire(c.ctx, cost); err != nil {
+			return err
+		}
+		body, err := readBody(r, h)
+		if err != nil {
+			return err
+		}
+		requests.Go(func() {
+			defer budget.Release(cost)
+			if reply, err := m.serveRequest(c.ctx, other.Node, h.kind(), body); err != nil {
+				c.cancel(err)
+			} else {
+				c.send(kindReply, h.id(), reply)
+			}
+		})
+		return nil
+	})
+}
+
+// greet answers a hello even from a node that it then refuses, so that the other side can say why.
+func (m *Mesh) greet(raw net.Conn) (hello, error) {
+	if err := raw.SetDeadline(time.Now().Add(m.sessionTimeout)); err != nil {
+		return hello{}, err
+	}
+	other, err := readHello(raw)
+	if err != nil {
+		return hello{}, err
+	}
+	self := m.Self()
+	if err := writeHello(raw, self, other.lane); err != nil {
+		return hello{}, err
+	}
+	if other.lane != laneNone {
+		if err := admit(self, other); err != nil {
+			return hello{}, err
+		}
+	}
+	return other, raw.SetDeadline(time.Time{})
+}
+
+// replaceInbound ends the connection that a peer has given up for a new one.
+func (m *Mesh) replaceInbound(key inboundKey, c *conn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old := m.inbound[key]; old != nil {
+		old.cancel(errors.New("the peer has connected again"))
+	}
+	m.inbound[key] = c
+}
+
+func (m *Mesh) forgetInbound(key inboundKey, c *conn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.inbound[key] == c {
+		delete(m.inbound, key)
+	}
+}
+
+// serveRequest returns the reply. An error means that the peer broke the protocol.
+func (m *Mesh) serveRequest(ctx context.Context, from types.NodeID, kind frameKind, body []byte) ([]byte, error) {
+	switch kind {
+	case kindBeats:
+		return m.serveBeats(from, body)
+	case kindAppend, kindVote, kindPreVote, kindTimeoutNow:
+		return m.serveRaft(ctx, from, kind, body)
+	case kindCall:
+		return m.serveCall(ctx, from, body)
+	default:
+		return nil, fmt.Errorf("request of unknown kind %d", kind)
+	}
+}
