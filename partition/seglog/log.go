@@ -1,0 +1,147 @@
+package seglog
+
+import (
+	"errors"
+	"sort"
+	"sync"
+	"time"
+
+	"highwater/internal/types"
+	"highwater/internal/vfs"
+)
+
+// Options configure a log. Every field has a default.
+type Options struct {
+	// FS defaults to vfs.OS.
+	FS vfs.FS
+	// Cache is shared by the logs of a node. It defaults to a small one for this log alone.
+	Cache  *Cache
+	Limits Limits
+	// Now defaults to time.Now.
+	Now func() time.Time
+
+	indexInterval int64 // for tests, whose logs are tiny
+}
+
+// Limits say when an append starts a new segment. Zero is no limit.
+type Limits struct {
+	// SegmentBytes is exceeded only by a segment with a single entry.
+	SegmentBytes int64
+	SegmentAge   time.Duration
+}
+
+// Log is the entries of one replica. It is safe for concurrent use, starts no goroutine, and
+// keeps two files open. Readers do not wait for writes or syncs.
+//
+// Locks are taken in this order: writeMu, saveMu, mu, the cache's.
+type Log struct {
+	fs            vfs.FS
+	dir           string
+	now           func() time.Time
+	indexInterval int64
+	cache         *logCache
+	recovered     Checkpoint
+
+	writeMu sync.Mutex // guards the next three fields, and is held for every change to a segment file
+	active  vfs.File   // the last segment
+	mark    mark
+	stopped error // why no change is possible: ErrClosed, or a wrapped ErrPoisoned
+
+	saveMu sync.Mutex  // guards saved, and is held for every change to an index or checkpoint file
+	saved  types.Index // of the newest checkpoint on disk
+
+	// mu guards the rest, and is never held during I/O. The fields from segments on change only
+	// with writeMu held too, so the writer reads them without mu.
+	mu        sync.RWMutex
+	limits    Limits
+	committed types.Index // known from checkpoints
+	segments  []*segment  // oldest first; there is at least one, and only the last can be empty
+	size      int64       // of all segments
+	written   tip
+	synced    tip    // always in the last segment
+	cuts      uint64 // counts truncations, so that a reader can tell that it raced with one
+	closed    bool
+}
+
+// tip is an end of the log.
+type tip struct {
+	last Header
+	end  cursor
+}
+
+// SetLimits changes the limits for later appends.
+func (l *Log) SetLimits(limits Limits) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.limits = limits
+}
+
+// Last returns the header of the last entry, or a zero Header if there is none.
+func (l *Log) Last() Header {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.written.last
+}
+
+// Start returns the index and the offset at which the log starts, even if it is empty.
+func (l *Log) Start() (first types.Index, offset types.Offset) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.segments[0].first, l.segments[0].base
+}
+
+// Size returns the bytes in the segment files.
+func (l *Log) Size() int64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.size
+}
+
+// StartsSegment reports whether i is the first index of a segment.
+func (l *Log) StartsSegment(i types.Index) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.segments[l.segmentOf(i)].first == i
+}
+
+// segmentOf returns the number of the last segment that starts at or before i, or else 0.
+func (l *Log) segmentOf(i types.Index) int {
+	return max(0, sort.Search(len(l.segments), func(n int) bool { return l.segments[n].first > i })-1)
+}
+
+func (l *Log) activeSegment() *segment { return l.segments[len(l.segments)-1] }
+
+// Close syncs the log, unless it is poisoned, and releases its files and its part of the cache.
+// Once it returns, the log changes no file. A second call does nothing.
+func (l *Log) Close() error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if l.closed {
+		return nil
+	}
+	var err error
+	if l.stopped == nil {
+		if err = l.sync(); err == nil {
+			err = l.mark.sync()
+		}
+	}
+	l.stopped = ErrClosed
+
+	l.saveMu.Lock()
+	l.mu.Lock()
+	l.closed = true
+	l.cache.dropFrom(0)
+	l.mu.Unlock()
+	l.saveMu.Unlock()
+	return errors.Join(err, l.closeFiles())
+}
+
+func (l *Log) closeFiles() error {
+	var err error
+	for _, f := range []vfs.File{l.active, l.mark.file} {
+		if f != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}
+	return err
+}

@@ -1,0 +1,209 @@
+package seglog
+
+import (
+	"cmp"
+	"os"
+	"time"
+
+	"highwater/internal/types"
+	"highwater/internal/vfs"
+)
+
+const defaultCacheBytes = 8 << 20
+
+// Open recovers the log in an existing directory, or starts one there. It ignores files that are
+// not the log's, and reads entries only from the newest checkpoint on. It cuts off a torn tail
+// and syncs the rest. If it meets damage, it returns a *CorruptError and has changed no file.
+func Open(dir string, o Options) (*Log, error) {
+	if o.Cache == nil {
+		o.Cache = NewCache(defaultCacheBytes)
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	l := &Log{
+		fs:            cmp.Or(o.FS, vfs.OS),
+		dir:           dir,
+		now:           o.Now,
+		indexInterval: cmp.Or(o.indexInterval, defaultIndexInterval),
+		cache:         &logCache{Cache: o.Cache},
+		limits:        o.Limits,
+	}
+	r := recovery{Log: l}
+	if err := r.examine(); err != nil {
+		return nil, err
+	}
+	if err := r.settle(); err != nil {
+		_ = l.closeFiles()
+		return nil, err
+	}
+	return l, nil
+}
+
+// recovery fills in a Log that nobody else can see yet.
+type recovery struct {
+	*Log
+	found      *directory
+	markIntact bool
+	proven     types.Index // entries up to here are known to have been synced
+	provenEnd  int64       // where they end in the last segment
+}
+
+// examine only reads.
+func (r *recovery) examine() (err error) {
+	if r.found, err = listDirectory(r.fs, r.dir); err != nil {
+		return err
+	}
+	if err := r.found.checkEnds(); err != nil || len(r.found.segments) == 0 {
+		return err
+	}
+	r.segments = r.found.segments
+	for _, s := range r.segments {
+		info, err := r.fs.Stat(s.path(segmentSuffix))
+		if err != nil {
+			return err
+		}
+		s.size = info.Size
+	}
+
+	marked, err := readMark(r.fs, r.found.join(markName))
+	if r.markIntact = err == nil; err != nil && !absent(err) {
+		return err
+	}
+	if r.recovered, err = r.found.newestCheckpoint(r.fs); err != nil {
+		return err
+	}
+	r.saved, r.committed = r.recovered.Index, r.recovered.Index
+	r.proven = max(marked, r.committed)
+
+	first := r.segmentOf(r.committed)
+	for n := first; n < len(r.segments); n++ {
+		if err := r.replaySegment(n, n == first); err != nil {
+			return err
+		}
+	}
+	return r.checkNoGap(first)
+}
+
+func (r *recovery) replaySegment(n int, first bool) error {
+	s := r.segments[n]
+	w, err := s.walk(r.fs, s.size, forPayloads)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	s.index = emptyIndex(s.segmentName)
+	if !first {
+		if err := s.checkFollows(r.written.last.Term); err != nil {
+			return err
+		}
+	} else if file, ok := s.openIndex(r.fs); ok {
+		s.index.last, s.index.stored, _ = file.search(file.slots, atOrBefore(r.committed))
+		_ = file.Close()
+	}
+
+	w.at, r.provenEnd = s.index.last, segmentHeaderSize
+	visit := func(at cursor, e Entry) error {
+		s.index.note(at, r.indexInterval)
+		if r.written.last = e.Header; e.Index <= r.proven {
+			r.provenEnd = w.at.position
+		}
+		return r.recovered.checkEntry(w.path, at, e.Header)
+	}
+	if n+1 < len(r.segments) {
+		err = w.replaySealed(r.segments[n+1].segmentName, visit)
+		s.index.seal(w.at)
+		return err
+	}
+	err = w.replayLast(r.proven, visit)
+	r.written.end = w.at
+	return err
+}
+
+// checkNoGap makes sure that no segment before number n is missing. Unless one is, it reads nothing.
+func (r *recovery) checkNoGap(n int) error {
+	if r.segments[n].header.Load().ordinal == uint64(n) {
+		return nil
+	}
+	for i, s := range r.segments[:n+1] {
+		w, err := s.walk(r.fs, s.size, forHeaders)
+		if err != nil {
+			return err
+		}
+		w.close()
+		if ordinal := s.header.Load().ordinal; ordinal != uint64(i) {
+			return corrupt(w.path, 0, "it is segment %d of the log, but %d are before it: a segment file is missing", ordinal, i)
+		}
+	}
+	return nil
+}
+
+// settle makes what examine found durable, and opens the files for writing.
+func (r *recovery) settle() error {
+	for _, name := range r.found.temps {
+		if err := r.fs.Remove(r.found.join(name)); err != nil {
+			return err
+		}
+	}
+	if len(r.segments) == 0 {
+		s, err := r.createSegment(segmentHeader{segmentName: segmentName{first: 1}})
+		if err != nil {
+			return err
+		}
+		r.segments, r.written.end, r.provenEnd = []*segment{s}, s.start(), s.size
+	}
+	if err := r.settleLastSegment(); err != nil {
+		return err
+	}
+	if err := r.fs.SyncDir(r.dir); err != nil {
+		return err
+	}
+	r.synced = r.written
+	for _, s := range r.segments {
+		r.size += s.size
+	}
+	_ = r.storeIndexes(r.committed) // Spares the next Open a long scan if an index was lost; a full disk may refuse.
+	return r.openMark()
+}
+
+func (r *recovery) settleLastSegment() error {
+	s, end := r.activeSegment(), r.written.end.position
+	if err := r.activate(s); err != nil {
+		return err
+	}
+	if s.size > end {
+		if err := r.active.Truncate(end); err != nil {
+			return err
+		}
+		s.size = end
+	}
+	// Frames not known to be synced may be what a failed sync left readable in the page cache.
+	// Only writing them again makes the next sync cover them.
+	const chunk = 1 << 20
+	buffer := make([]byte, min(chunk, end-r.provenEnd))
+	for position := r.provenEnd; position < end; position += chunk {
+		b := buffer[:min(chunk, end-position)]
+		if n, err := r.active.ReadAt(b, position); n < len(b) {
+			return err
+		}
+		if err := r.active.WriteAt(position, b); err != nil {
+			return err
+		}
+	}
+	return r.active.Sync()
+}
+
+func (r *recovery) openMark() error {
+	path, synced := r.found.join(markName), r.synced.last.Index
+	if !r.markIntact {
+		if err := vfs.WriteFileAtomic(r.fs, path, encodeMark(synced)); err != nil {
+			return err
+		}
+	}
+	file, err := r.fs.OpenFile(path, os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	r.mark.file = file
+	return r.mark.set(synced)
+}

@@ -1,0 +1,156 @@
+package seglog
+
+import (
+	"errors"
+	"sort"
+
+	"highwater/internal/types"
+)
+
+// selection gathers the answer to a Read, from disk and from the cache alike.
+type selection struct {
+	from       types.Offset // the first offset that is not yet among the entries
+	through    types.Index
+	room       int
+	atLeastOne bool
+
+	entries []Entry
+	done    bool
+}
+
+// wants is shown each entry in order. It sets done at the first that must be left out.
+func (s *selection) wants(h Header) bool {
+	if h.Index > s.through {
+		s.done = true
+		return false
+	}
+	if h.Kind != KindRecords || h.NextOffset <= s.from {
+		return false
+	}
+	s.done = h.Size > s.room && (len(s.entries) > 0 || !s.atLeastOne)
+	return !s.done
+}
+
+func (s *selection) add(e Entry) {
+	s.entries = append(s.entries, e)
+	s.from, s.room = e.NextOffset, s.room-e.Size
+}
+
+// Read returns the KindRecords entries from the one that holds an offset up to the index through,
+// as long as their payloads fit maxBytes. With atLeastOne, the first need not fit.
+//
+// It never skips an entry: it stops before one that it cannot read, and fails if that is the
+// first. An offset before the log's start is ErrNotFound; one at or past its end gives no entries.
+func (l *Log) Read(from types.Offset, through types.Index, maxBytes int, atLeastOne bool) ([]Entry, error) {
+	return consistently(l, func(uint64) ([]Entry, error) {
+		s := &selection{from: from, through: through, room: maxBytes, atLeastOne: atLeastOne}
+		if err := l.gather(s); err != nil && len(s.entries) == 0 {
+			return nil, err
+		}
+		return s.entries, nil
+	})
+}
+
+func (l *Log) gather(s *selection) error {
+	for next := types.Index(0); ; {
+		if l.cache.fill(s); s.done {
+			return nil
+		}
+		v, ok, err := l.viewAtOffset(s.from, next)
+		if !ok {
+			return err
+		}
+		ahead := forPayloads
+		ahead.limit = min(ahead.limit, max(s.room, forHeaders.limit))
+		err = l.walk(v, ahead, func(w *walker) error {
+			w.at = l.seek(v, func(c cursor) bool { return c.offset <= s.from && c.index < v.next })
+			return s.fillFrom(w, v)
+		})
+		if err != nil || s.done {
+			return err
+		}
+		next = v.next
+	}
+}
+
+func (s *selection) fillFrom(w *walker, v view) error {
+	for !s.done && w.at.index < v.next {
+		if w.at.index > s.through {
+			s.done = true
+			break
+		}
+		f, err := w.next()
+		if err != nil {
+			return err
+		}
+		if s.wants(f.Header) {
+			e, err := w.entry(f)
+			if err != nil {
+				return err
+			}
+			s.add(e)
+		}
+	}
+	return nil
+}
+
+// viewAtOffset returns the segment in which to look for an offset, given that the entries before
+// index next have been looked at. It is not ok if there is none.
+func (l *Log) viewAtOffset(offset types.Offset, next types.Index) (v view, ok bool, err error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if offset < l.segments[0].base {
+		return view{}, false, ErrNotFound
+	}
+	if offset >= l.written.end.offset || next > l.written.last.Index {
+		return view{}, false, nil
+	}
+	n := sort.Search(len(l.segments), func(n int) bool { return l.segments[n].base > offset }) - 1
+	return l.view(max(n, l.segmentOf(next))), true, nil
+}
+
+// FindTime returns the first KindRecords entry up to the index through whose MaxTimestamp is at
+// least t. Times need not rise along the log.
+func (l *Log) FindTime(t types.Timestamp, through types.Index) (Entry, bool, error) {
+	e, err := consistently(l, func(uint64) (Entry, error) {
+		for next, _ := l.Start(); next <= through; {
+			v, err := l.viewOf(next)
+			if err != nil {
+				return Entry{}, err
+			}
+			if e, err := l.findTimeIn(v, t, through); !errors.Is(err, ErrNotFound) {
+				return e, err
+			}
+			next = v.next
+		}
+		return Entry{}, ErrNotFound
+	})
+	if errors.Is(err, ErrNotFound) {
+		return Entry{}, false, nil
+	}
+	return e, err == nil, err
+}
+
+func (l *Log) findTimeIn(v view, t types.Timestamp, through types.Index) (e Entry, err error) {
+	l.mu.RLock()
+	x := v.segment.index
+	l.mu.RUnlock()
+	if x.loaded && x.last.index == v.next && x.last.maxTime < t {
+		return Entry{}, ErrNotFound // All of the segment is earlier, and no file need be opened.
+	}
+	err = l.walk(v, forHeaders, func(w *walker) error {
+		w.at = l.seek(v, func(c cursor) bool { return c.maxTime < t })
+		for w.at.index < v.next && w.at.index <= through {
+			f, err := w.next()
+			if err != nil {
+				return err
+			}
+			if f.Kind == KindRecords && f.MaxTimestamp >= t {
+				e, err = w.entry(f)
+				return err
+			}
+		}
+		return ErrNotFound
+	})
+	return e, err
+}

@@ -1,0 +1,248 @@
+package seglog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"highwater/internal/types"
+	"highwater/internal/vfs"
+)
+
+// Stored is an entry with its place on disk.
+type Stored struct {
+	Entry
+	// BaseOffset is the NextOffset of the entry before.
+	BaseOffset types.Offset
+	Path       string
+	Position   int64
+}
+
+// Report is what Scan found.
+type Report struct {
+	Segments int
+	Bytes    int64 // in the segment files
+	Entries  int64 // that were intact
+	Last     Header
+	// Checkpoint is the index of the newest intact checkpoint, or 0.
+	Checkpoint types.Index
+	// Torn is what a crash left of an unfinished append, if anything. It is no damage.
+	Torn *TornTail
+	// Damage lists what is wrong with the segments, at most one place in each.
+	Damage []*CorruptError
+	// Rebuildable lists damage to other files. It costs no entry, since Open does without them.
+	Rebuildable []*CorruptError
+}
+
+// TornTail is the end of the last segment, which Open would cut off.
+type TornTail struct {
+	Path            string
+	Position, Bytes int64
+}
+
+// Scan checks every checksum of a log's directory, or of one segment file and what belongs to it,
+// and hands each intact entry to visit, in order. After damage it goes on with the next segment.
+// It changes nothing, and the log must not be in use.
+//
+// Damage is in the report. The error is visit's, an I/O error, or ErrNewerFormat.
+func Scan(fs vfs.FS, path string, visit func(Stored) error) (Report, error) {
+	return scan(fs, path, defaultIndexInterval, visit)
+}
+
+func scan(fs vfs.FS, path string, indexInterval int64, visit func(Stored) error) (Report, error) {
+	info, err := fs.Stat(path)
+	if err != nil {
+		return Report{}, err
+	}
+	s := scanner{fs: fs, visit: visit, indexInterval: indexInterval, checkpoints: map[types.Index]Checkpoint{}}
+	if info.IsDir {
+		err = s.scanDirectory(path)
+	} else {
+		err = s.scanFile(path, info.Size)
+	}
+	return s.Report, err
+}
+
+// Exists reports whether the directory holds a log, or what is left of one.
+func Exists(fs vfs.FS, dir string) (bool, error) {
+	d, err := listDirectory(fs, dir)
+	return err == nil && d.used, err
+}
+
+type scanner struct {
+	Report
+	fs            vfs.FS
+	visit         func(Stored) error
+	indexInterval int64
+	proven        types.Index                // entries up to here are known to have been synced
+	checkpoints   map[types.Index]Checkpoint // without their states
+}
+
+// note moves err to a list if it is damage, and returns it otherwise.
+func note(list *[]*CorruptError, err error) error {
+	if bad, ok := errors.AsType[*CorruptError](err); ok {
+		*list = append(*list, bad)
+		return nil
+	}
+	return err
+}
+
+// noteRebuildable is note for a file that may also be missing.
+func (s *scanner) noteRebuildable(err error) error {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return note(&s.Rebuildable, err)
+}
+
+func (s *scanner) scanDirectory(path string) error {
+	d, err := s.survey(path)
+	if err != nil {
+		return err
+	}
+	if err := note(&s.Damage, d.checkEnds()); err != nil {
+		return err
+	}
+	for n := range d.segments {
+		if err := note(&s.Damage, s.scanSegment(d, n)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scanner) scanFile(path string, size int64) error {
+	name, suffix := parseName(filepath.Base(path))
+	if suffix != segmentSuffix {
+		return note(&s.Damage, s.scanStray(path, size))
+	}
+	d, err := s.survey(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	n := slices.IndexFunc(d.segments, func(seg *segment) bool { return seg.segmentName == name })
+	if n < 0 {
+		return fmt.Errorf("%s: %w", path, os.ErrNotExist)
+	}
+	return note(&s.Damage, s.scanSegment(d, n))
+}
+
+// survey reads the mark and every checkpoint.
+func (s *scanner) survey(path string) (*directory, error) {
+	d, err := listDirectory(s.fs, path)
+	if err != nil {
+		return nil, err
+	}
+	marked, err := readMark(s.fs, d.join(markName))
+	if err := s.noteRebuildable(err); err != nil {
+		return nil, err
+	}
+	names := []string{recoveryName}
+	for _, n := range d.bases {
+		names = append(names, n.fileName(checkpointSuffix))
+	}
+	for _, name := range names {
+		c, err := readCheckpoint(s.fs, d.join(name))
+		if err := s.noteRebuildable(err); err != nil {
+			return nil, err
+		}
+		s.checkpoints[c.Index] = Checkpoint{Index: c.Index, Term: c.Term}
+		s.Checkpoint = max(s.Checkpoint, c.Index)
+	}
+	s.proven = max(marked, s.Checkpoint)
+	return d, nil
+}
+
+func (s *scanner) scanSegment(d *directory, n int) error {
+	seg := d.segments[n]
+	info, err := s.fs.Stat(seg.path(segmentSuffix))
+	if err != nil {
+		return err
+	}
+	s.Segments, s.Bytes = s.Segments+1, s.Bytes+info.Size
+	w, err := seg.walk(s.fs, info.Size, forPayloads)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	if s.Last.Index+1 == seg.first {
+		if err := seg.checkFollows(s.Last.Term); err != nil {
+			return err
+		}
+	}
+
+	want := emptyIndex(seg.segmentName)
+	visit := func(at cursor, e Entry) error {
+		want.note(at, s.indexInterval)
+		return s.entry(w.path, at, e)
+	}
+	if n+1 == len(d.segments) {
+		err = s.replayLast(w, visit)
+	} else if err = w.replaySealed(d.segments[n+1].segmentName, visit); err == nil {
+		want.seal(w.at)
+	}
+	// Slots beyond the checkpoint may be torn, and Open ignores them.
+	durable := want.pending[:want.countPending(atOrBefore(s.Checkpoint))]
+	return cmp.Or(s.noteRebuildable(s.checkIndex(seg, durable)), err)
+}
+
+// checkIndex compares the start of a segment's index file with the slots that it should hold.
+func (s *scanner) checkIndex(seg *segment, want []cursor) error {
+	path := seg.path(indexSuffix)
+	b, err := vfs.ReadFile(s.fs, path)
+	if err != nil {
+		return err
+	}
+	if err := checkPreamble(indexMagic, b); err != nil {
+		return blame(path, err)
+	}
+	for n, c := range want {
+		position := slotPosition(n)
+		if position+slotSize > int64(len(b)) {
+			return corrupt(path, position, "the slot of entry %d is missing", c.index)
+		}
+		if got, ok := decodeSlot(b[position:], seg.header.Load().salt, n); !ok || got != c {
+			return corrupt(path, position, "the slot of entry %d is wrong", c.index)
+		}
+	}
+	return nil
+}
+
+// scanStray scans a segment that was copied under another name, on its own evidence alone.
+func (s *scanner) scanStray(path string, size int64) error {
+	file, err := s.fs.OpenFile(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	magic := make([]byte, len(segmentMagic))
+	if !readFull(file, magic, 0) || string(magic) != segmentMagic {
+		return fmt.Errorf("%s is not a segment file; those end in %s", path, segmentSuffix)
+	}
+	s.Segments, s.Bytes = 1, size
+	h, err := readSegmentHeader(file, path)
+	if err != nil {
+		return err
+	}
+	w := &walker{file: file, path: path, salt: h.salt, size: size, ahead: forPayloads, at: h.start(), term: h.prevTerm}
+	return s.replayLast(w, func(at cursor, e Entry) error { return s.entry(path, at, e) })
+}
+
+func (s *scanner) replayLast(w *walker, visit func(cursor, Entry) error) error {
+	err := w.replayLast(s.proven, visit)
+	if err == nil && w.at.position < w.size {
+		s.Torn = &TornTail{Path: w.path, Position: w.at.position, Bytes: w.size - w.at.position}
+	}
+	return err
+}
+
+func (s *scanner) entry(path string, at cursor, e Entry) error {
+	if err := s.checkpoints[e.Index].checkEntry(path, at, e.Header); err != nil {
+		return err
+	}
+	s.Entries, s.Last = s.Entries+1, e.Header
+	return s.visit(Stored{Entry: e, BaseOffset: at.offset, Path: path, Position: at.position})
+}
