@@ -23,6 +23,7 @@ func (s *State) Checkpoint() []byte {
 	w.Bytes(s.configuration)
 	s.epochs.encode(&w)
 	s.producers.encode(&w)
+	s.offsets.encode(&w)
 	s.table.encode(&w)
 	return w.Encoded()
 }
@@ -42,6 +43,7 @@ func Restore(checkpoint []byte) (*State, error) {
 	s.configuration = bytes.Clone(r.Bytes())
 	s.epochs.decode(r)
 	s.producers.decode(r)
+	s.offsets.decode(r)
 	s.table.decode(r)
 	if err := r.Finish(); err != nil {
 		return nil, fmt.Errorf("checkpoint state: %w", err)

@@ -19,13 +19,17 @@ type Command interface {
 type commandKind byte
 
 const (
-	kindPut    commandKind = 1
-	kindRemove commandKind = 2
+	kindPut          commandKind = 1
+	kindRemove       commandKind = 2
+	kindCommitOffset commandKind = 3
+	kindDeleteOffset commandKind = 4
 )
 
 var commandDecoders = map[commandKind]func(*wire.Reader) Command{
-	kindPut:    decodePut,
-	kindRemove: decodeRemove,
+	kindPut:          decodePut,
+	kindRemove:       decodeRemove,
+	kindCommitOffset: decodeCommitOffset,
+	kindDeleteOffset: decodeDeleteOffset,
 }
 
 // EncodeCommand returns the command as a log entry holds it.

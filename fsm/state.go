@@ -24,12 +24,13 @@ type State struct {
 
 	epochs    epochs
 	producers producers
+	offsets   offsets
 	table     table
 }
 
 // NewState returns the state of an empty log.
 func NewState() *State {
-	return &State{maxTimestamp: types.NoTimestamp, producers: producers{}, table: table{}}
+	return &State{maxTimestamp: types.NoTimestamp, producers: producers{}, offsets: newOffsets(), table: table{}}
 }
 
 // Applied returns the position of the last entry applied.
