@@ -1,0 +1,184 @@
+package testcluster
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"highwater/internal/types"
+)
+
+const logVariable = "HIGHWATER_TEST_LOG"
+
+// Cluster is a set of node processes, numbered from 1, that lasts until its test ends.
+type Cluster struct {
+	t     testing.TB
+	nodes []*Node
+}
+
+type options struct {
+	nodes int
+	racks []string
+	flags []string
+}
+
+// Option changes a cluster before it starts.
+type Option func(*options)
+
+// Nodes sets the number of nodes, which is otherwise 3.
+func Nodes(n int) Option { return func(o *options) { o.nodes = n } }
+
+// Set gives every node a setting.
+func Set(key, value string) Option {
+	return func(o *options) { o.flags = append(o.flags, "--set", key+"="+value) }
+}
+
+// Racks puts the nodes in these racks, in turn.
+func Racks(names ...string) Option { return func(o *options) { o.racks = names } }
+
+// Start starts a cluster and waits until every node is ready.
+func Start(t testing.TB, opts ...Option) *Cluster {
+	t.Helper()
+	c := New(t, opts...)
+	c.StartAll()
+	return c
+}
+
+// New lays out a cluster without starting a node. Its settings are the defaults, except that
+// groups form without the initial delay.
+func New(t testing.TB, opts ...Option) *Cluster {
+	t.Helper()
+	o := options{nodes: 3}
+	Set("group.initial.rebalance.delay.ms", "0")(&o)
+	if level := os.Getenv(logVariable); level != "" {
+		o.flags = append(o.flags, "--log-level", level)
+	}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	if o.nodes < 1 || o.nodes > MaxNodes {
+		t.Fatalf("testcluster: a cluster has 1 to %d nodes, not %d", MaxNodes, o.nodes)
+	}
+
+	c := &Cluster{t: t}
+	dir, port := t.TempDir(), Ports(t)
+	var peers []string
+	for i := range o.nodes {
+		n := &Node{
+			ID:       types.NodeID(i + 1),
+			Addr:     Address(port + i),
+			PeerAddr: Address(port + i + peerPortOffset),
+			HTTPAddr: Address(port + i + httpPortOffset),
+			Dir:      filepath.Join(dir, fmt.Sprint("node-", i+1)),
+			t:        t,
+		}
+		c.nodes = append(c.nodes, n)
+		peers = append(peers, fmt.Sprintf("%d=%s", n.ID, n.PeerAddr))
+	}
+	for i, n := range c.nodes {
+		n.flags = append([]string{"--peers", strings.Join(peers, ",")}, o.flags...)
+		if len(o.racks) > 0 {
+			n.flags = append(n.flags, "--rack", o.racks[i%len(o.racks)])
+		}
+	}
+	t.Cleanup(c.finish)
+	return c
+}
+
+// StartAll starts the nodes that are not running, and waits until every node is ready.
+func (c *Cluster) StartAll() {
+	c.t.Helper()
+	for _, n := range c.nodes {
+		if !n.Running() {
+			n.Start()
+		}
+	}
+	for _, n := range c.nodes {
+		n.WaitReady()
+	}
+}
+
+// KillAll kills the nodes that are running.
+func (c *Cluster) KillAll() {
+	c.t.Helper()
+	for _, n := range c.nodes {
+		if n.Running() {
+			n.Kill()
+		}
+	}
+}
+
+// StopAll sends SIGTERM to all started nodes at once, and waits for each to exit with 0.
+func (c *Cluster) StopAll() {
+	c.t.Helper()
+	started := slices.DeleteFunc(c.Nodes(), func(n *Node) bool { return n.process == nil })
+	for _, n := range started {
+		if !n.Running() {
+			c.t.Errorf("node %d has ended by itself", n.ID)
+		}
+		n.terminate()
+	}
+	for _, n := range started {
+		n.awaitCleanExit()
+	}
+}
+
+func (c *Cluster) finish() {
+	c.t.Helper()
+	c.StopAll()
+	for _, n := range c.nodes {
+		n.check()
+	}
+	if c.t.Failed() || os.Getenv(logVariable) != "" {
+		for _, n := range c.nodes {
+			n.printLog()
+		}
+	}
+}
+
+// Nodes returns all nodes, running or not, by id.
+func (c *Cluster) Nodes() []*Node { return slices.Clone(c.nodes) }
+
+// Node returns the node with this id.
+func (c *Cluster) Node(id types.NodeID) *Node {
+	c.t.Helper()
+	if id < 1 || int(id) > len(c.nodes) {
+		c.t.Fatalf("testcluster: there is no node %d", id)
+	}
+	return c.nodes[id-1]
+}
+
+// Others returns all nodes but one, by id.
+func (c *Cluster) Others(n *Node) []*Node {
+	return slices.DeleteFunc(c.Nodes(), func(other *Node) bool { return other == n })
+}
+
+// Brokers returns the Kafka addresses of all nodes.
+func (c *Cluster) Brokers() []string {
+	addresses := make([]string, len(c.nodes))
+	for i, n := range c.nodes {
+		addresses[i] = n.Addr
+	}
+	return addresses
+}
+
+// Command returns a command that runs the highwater client against this cluster.
+// The brokers are in its environment, so --brokers overrides them.
+func (c *Cluster) Command(args ...string) *exec.Cmd {
+	c.t.Helper()
+	cmd := ClientCommand(c.t, args...)
+	cmd.Env = append(cmd.Env, "HIGHWATER_BROKERS="+strings.Join(c.Brokers(), ","))
+	return cmd
+}
+
+// Run runs the highwater client against this cluster, to its end.
+func (c *Cluster) Run(stdin string, args ...string) Result {
+	c.t.Helper()
+	cmd := c.Command(args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	return Run(c.t, cmd)
+}
