@@ -1,0 +1,101 @@
+package inspect
+
+import (
+	"fmt"
+
+	"highwater/internal/types"
+	"highwater/internal/units"
+	"highwater/internal/vfs"
+	"highwater/partition/seglog"
+)
+
+// logReport is the verdict on one partition's directory, or on one segment.
+type logReport struct {
+	Path         string       `json:"path"`
+	Segments     int          `json:"segments"`
+	Bytes        int64        `json:"bytes"`
+	Entries      int64        `json:"entries"`
+	Records      int64        `json:"records"`
+	LastIndex    types.Index  `json:"last_index"`
+	LogEndOffset types.Offset `json:"log_end_offset"`
+	Checkpoint   types.Index  `json:"checkpoint_index"`
+	TornTail     *tornTail    `json:"torn_tail,omitempty"`
+	Damage       []damage     `json:"damage,omitempty"`
+}
+
+type tornTail struct {
+	Path     string `json:"file"`
+	Position int64  `json:"position"`
+	Bytes    int64  `json:"bytes"`
+}
+
+type damage struct {
+	Path     string `json:"file"`
+	Position int64  `json:"position"`
+	Reason   string `json:"reason"`
+	// Rebuildable says that the file holds nothing that the segments do not.
+	Rebuildable bool `json:"rebuildable"`
+}
+
+func (d damage) String() string {
+	text := fmt.Sprintf("%s is damaged at byte %d: %s", d.Path, d.Position, d.Reason)
+	if d.Rebuildable {
+		text += " (no entry is lost; the file can be deleted)"
+	}
+	return text
+}
+
+// checkLog scans a log, and shows each entry to visit. The report holds what was found before an error too.
+func checkLog(path string, withRecords bool, visit func(entry) error) (logReport, error) {
+	r := logReport{Path: path}
+	found, err := seglog.Scan(vfs.OS, path, func(s seglog.Stored) error {
+		e := decode(s, withRecords)
+		if e.Batch != nil {
+			r.Records += int64(e.Batch.Records)
+		}
+		if e.Error != "" {
+			r.Damage = append(r.Damage, damage{Path: s.Path, Position: s.Position, Reason: fmt.Sprintf("entry %d: %s", s.Index, e.Error)})
+		}
+		return visit(e)
+	})
+	r.Segments, r.Bytes, r.Entries = found.Segments, found.Bytes, found.Entries
+	r.LastIndex, r.LogEndOffset, r.Checkpoint = found.Last.Index, found.Last.NextOffset, found.Checkpoint
+	r.TornTail = (*tornTail)(found.Torn)
+	for _, bad := range found.Damage {
+		r.Damage = append(r.Damage, damage{Path: bad.Path, Position: bad.Position, Reason: bad.Reason})
+	}
+	for _, bad := range found.Rebuildable {
+		r.Damage = append(r.Damage, damage{Path: bad.Path, Position: bad.Position, Reason: bad.Reason, Rebuildable: true})
+	}
+	return r, err
+}
+
+func (r logReport) print(out output) {
+	out.linef("%s: %s, %s, %s, %s, log end offset %d", r.Path, count(r.Segments, "segment", "segments"),
+		units.FormatSize(r.Bytes), count(r.Entries, "entry", "entries"), count(r.Records, "record", "records"), r.LogEndOffset)
+	if t := r.TornTail; t != nil {
+		out.linef("  %s has a torn tail of %s at byte %d: a crash interrupted a write, and the node will cut it off",
+			t.Path, count(t.Bytes, "byte", "bytes"), t.Position)
+	}
+	for _, d := range r.Damage {
+		out.linef("  %v", d)
+	}
+}
+
+// damageError names the first problem, so that the message is of use without the output.
+func damageError(problems []string) error {
+	switch len(problems) {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("%s", problems[0])
+	}
+	return fmt.Errorf("%s; and %s", problems[0], count(len(problems)-1, "more problem", "more problems"))
+}
+
+func (r logReport) problems() (list []string) {
+	for _, d := range r.Damage {
+		list = append(list, d.String())
+	}
+	return list
+}

@@ -1,0 +1,109 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"highwater/internal/vfs"
+	"highwater/partition/seglog"
+)
+
+// verdict is the result of Verify, in the shape of the JSON output.
+type verdict struct {
+	OK         bool        `json:"ok"`
+	Partitions []logReport `json:"partitions"`
+	// Errors are about the node's own files, and about logs that could not be read to the end.
+	Errors []string `json:"errors,omitempty"`
+}
+
+// Verify checks every checksum in a data directory, or in one partition's directory. It prints what
+// it finds, and returns an error if anything is damaged or unreadable. A torn tail is neither.
+func Verify(w io.Writer, dir string, o Options) error {
+	v := verdict{Partitions: []logReport{}}
+	logs, err := v.survey(dir)
+	if err != nil {
+		return err
+	}
+	out := newOutput(w)
+	var problems []string
+	for _, path := range logs {
+		report, err := checkLog(path, false, func(entry) error { return nil })
+		if err != nil {
+			v.Errors = append(v.Errors, err.Error())
+		}
+		v.Partitions, problems = append(v.Partitions, report), append(problems, report.problems()...)
+		if !o.JSON {
+			report.print(out)
+			if err := out.Flush(); err != nil { // A large directory takes a while.
+				return err
+			}
+		}
+	}
+	problems = append(problems, v.Errors...)
+	if v.OK = len(problems) == 0; o.JSON {
+		err = out.json(v)
+	} else {
+		v.printEnd(out)
+	}
+	return cmp.Or(err, out.Flush(), damageError(problems))
+}
+
+func (v *verdict) printEnd(out output) {
+	for _, text := range v.Errors {
+		out.linef("%s", text)
+	}
+	if v.OK {
+		out.linef("No damage in %s.", count(len(v.Partitions), "partition", "partitions"))
+	}
+}
+
+// survey returns the logs to check. Of a data directory it checks the node's own files.
+func (v *verdict) survey(dir string) (logs []string, err error) {
+	info, err := vfs.OS.Stat(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir {
+		return []string{dir}, nil
+	}
+	if exists, err := seglog.Exists(vfs.OS, dir); exists || err != nil {
+		return []string{dir}, err
+	}
+	if logs, err = findLogs(dir); err != nil {
+		return nil, err
+	}
+	if len(logs) == 0 && !isDataDirectory(dir) {
+		return nil, fmt.Errorf("%s is neither a node's data directory nor a partition's; name the directory that holds meta.json", dir)
+	}
+	return logs, nil
+}
+
+func isDataDirectory(dir string) bool {
+	for _, name := range []string{"meta.json", "raft.db", "metadata.db"} {
+		if _, err := vfs.OS.Stat(filepath.Join(dir, name)); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// findLogs returns the subdirectories that hold a log.
+func findLogs(dir string) (logs []string, err error) {
+	names, err := vfs.OS.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if info, err := vfs.OS.Stat(path); name == "lost+found" || err == nil && !info.IsDir {
+			continue
+		}
+		// One that cannot be listed is kept, so that its scan reports why.
+		if exists, err := seglog.Exists(vfs.OS, path); exists || err != nil {
+			logs = append(logs, path)
+		}
+	}
+	return logs, nil
+}
