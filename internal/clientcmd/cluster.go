@@ -1,0 +1,70 @@
+package clientcmd
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"highwater/internal/admin"
+	"highwater/internal/clientcmd/remote"
+	"highwater/internal/cmdline"
+	"highwater/internal/types"
+)
+
+func clusterCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "cluster",
+		Usage:       "Inspect the cluster",
+		Description: examples("highwater cluster status"),
+		Subcommands: []*cli.Command{{
+			Name:        "status",
+			Usage:       "Show the nodes, and whether every partition has its leader and replicas",
+			Description: "One node's view is enough: no quorum is needed.\n\n" + examples("highwater cluster status --brokers 10.0.0.1:9092,10.0.0.2:9092"),
+			Flags:       withConnection(append(watchFlags(), formatFlag())...),
+			Action: func(c *cli.Context) error {
+				if _, err := arguments(c); err != nil {
+					return err
+				}
+				return showOrWatch(c, func(cluster *remote.Cluster) (any, string, error) {
+					status, err := cluster.Describe(c.Context)
+					if err != nil {
+						return nil, "", err
+					}
+					return status, renderCluster(status), nil
+				})
+			},
+		}},
+	}
+}
+
+func renderCluster(cluster *admin.ClusterStatus) string {
+	t := newTable("NODE", "STATE", "ADDRESS", "PEER-ADDRESS", "RACK", "METADATA", "LEADERS", "REPLICAS")
+	up := 0
+	for _, n := range cluster.Nodes {
+		state, role := "down", "observer"
+		if n.Up {
+			state = "up"
+			up++
+		}
+		switch {
+		case n.ID == cluster.Controller:
+			role = "controller"
+		case n.Voter:
+			role = "voter"
+		}
+		t.add(n.ID, state, orNone(n.Address), orNone(n.PeerAddress), orNone(n.Rack), role, n.Leaders, n.Replicas)
+	}
+
+	var out strings.Builder
+	fmt.Fprintf(&out, "Cluster %s, as node %d sees it\n", orNone(cmdline.Printable(cluster.ClusterID)), cluster.AnsweredBy)
+	fmt.Fprintf(&out, "%d of %s up; %s; %s", up, count(len(cluster.Nodes), "node"), count(cluster.Topics, "topic"), count(cluster.Partitions, "partition"))
+	if cluster.Partitions > 0 {
+		out.WriteString(", " + partitionHealth(cluster.Leaderless, cluster.UnderReplicated))
+	}
+	if cluster.Controller == types.NoNode {
+		out.WriteString("\nNo controller: topics cannot be changed until a majority of the voters is up.")
+	}
+	fmt.Fprintf(&out, "\n\n%s", t)
+	return out.String()
+}

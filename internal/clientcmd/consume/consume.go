@@ -1,0 +1,252 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"highwater/internal/clientcmd/position"
+	"highwater/internal/clientcmd/recordio"
+	"highwater/internal/clientcmd/remote"
+	"highwater/internal/types"
+)
+
+// Options says what to read and how to print it.
+type Options struct {
+	Topics []remote.Topic
+	// Partitions narrows each topic to these, which differ. Empty means all.
+	Partitions []types.PartitionID
+	From       position.Position
+	// Until is where to stop, exclusive. Nil follows the log.
+	Until *position.Position
+	// Max is the number of records to stop after. Zero means no limit.
+	Max    int64
+	Format recordio.Format
+	// Notify is told what the user should know, such as why nothing is coming.
+	Notify func(message string)
+}
+
+const (
+	pollInterval = 250 * time.Millisecond
+	noticeAfter  = 3 * time.Second
+	// chunkBytes is about how much is printed with one write.
+	chunkBytes = 64 << 10
+)
+
+// Run prints records until it reaches Until or Max, ctx ends, or the reader of out goes away. None
+// of these is an error, except that ending ctx cuts a read with an Until short. It returns the
+// number of records printed.
+func Run(ctx context.Context, cluster *remote.Cluster, out io.Writer, options Options) (int64, error) {
+	c := &consumer{cluster: cluster, options: options, out: out}
+	err := c.run(ctx)
+	if errors.Is(err, errOutputClosed) {
+		err = nil
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = nil
+		if options.Until != nil {
+			err = errors.New("interrupted before the end")
+		}
+	}
+	return c.printed, err
+}
+
+type consumer struct {
+	cluster *remote.Cluster
+	client  *kgo.Client
+	options Options
+	out     io.Writer
+
+	starts position.Offsets
+	floor  types.Offset // records below it come before --from
+	goal   goal
+
+	chunk   []byte
+	printed int64
+	active  time.Time // when a record last came
+	heard   time.Time // when a node was last known to answer
+	noticed bool      // the user knows that none does
+	refusal error     // the latest error that franz-go retries
+}
+
+func (c *consumer) run(ctx context.Context) error {
+	if err := c.plan(ctx); err != nil {
+		return err
+	}
+	c.goal.assign(c.starts)
+	if c.goal.reached() {
+		return nil
+	}
+	var err error
+	c.client, err = c.cluster.NewClient(
+		c.assignment(),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.FetchMaxBytes(16<<20),
+		kgo.FetchMaxPartitionBytes(4<<20),
+		// They are not printed, but one may hold the last offset before the end.
+		kgo.KeepControlRecords(),
+	)
+	if err != nil {
+		return err
+	}
+	defer c.client.Close()
+	return c.follow(ctx)
+}
+
+func (c *consumer) assignment() kgo.Opt {
+	offsets := map[string]map[int32]kgo.Offset{}
+	for partition, start := range c.starts {
+		if !c.goal.wants(partition, start) {
+			continue
+		}
+		if offsets[partition.Topic] == nil {
+			offsets[partition.Topic] = map[int32]kgo.Offset{}
+		}
+		offsets[partition.Topic][int32(partition.ID)] = kgo.NewOffset().At(int64(start))
+	}
+	return kgo.ConsumePartitions(offsets)
+}
+
+func (c *consumer) follow(ctx context.Context) error {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	for _, topic := range c.options.Topics {
+		watchers.Go(func() { stop(c.watchTopic(ctx, topic)) })
+	}
+
+	c.active, c.heard = time.Now(), time.Now()
+	for !c.goal.reached() && !c.full() {
+		if err := c.poll(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *consumer) full() bool { return c.options.Max > 0 && c.printed >= c.options.Max }
+
+func (c *consumer) poll(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, pollInterval)
+	defer cancel()
+	fetches := c.client.PollFetches(brief)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if readerGone(c.out) {
+		return errOutputClosed
+	}
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			for _, p := range topic.Partitions {
+				partition := position.Partition{Topic: topic.Topic, ID: types.PartitionID(p.Partition)}
+				if err := c.deliver(ctx, partition, p.Records); err != nil || c.full() {
+					return err
+				}
+				if err := c.judge(ctx, partition, p.Err); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return c.checkSilence()
+}
+
+// deliver prints the records of one partition that were asked for.
+func (c *consumer) deliver(ctx context.Context, partition position.Partition, records []*kgo.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	next := types.Offset(records[len(records)-1].Offset + 1)
+	for len(records) > 0 && !c.full() {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		taken, count := c.fillChunk(partition, records)
+		if taken == 0 {
+			break
+		}
+		if err := write(ctx, c.out, c.chunk); err != nil {
+			return err
+		}
+		c.printed += count
+		records = records[taken:]
+	}
+	if c.goal.advance(partition, next) {
+		c.client.PauseFetchPartitions(map[string][]int32{partition.Topic: {int32(partition.ID)}})
+	}
+	c.active, c.refusal = time.Now(), nil
+	return nil
+}
+
+// fillChunk formats the next records. It returns how many it took, and how many of those it shows.
+func (c *consumer) fillChunk(partition position.Partition, records []*kgo.Record) (taken int, shown int64) {
+	c.chunk = c.chunk[:0]
+	for _, r := range records {
+		offset := types.Offset(r.Offset)
+		if len(c.chunk) >= chunkBytes || !c.goal.wants(partition, offset) || c.options.Max > 0 && c.printed+shown == c.options.Max {
+			break
+		}
+		if offset >= c.floor && !r.Attrs.IsControl() {
+			c.chunk = c.options.Format(c.chunk, r)
+			shown++
+		}
+		taken++
+	}
+	return taken, shown
+}
+
+// judge returns an error unless reading can go on with no record lost.
+func (c *consumer) judge(ctx context.Context, partition position.Partition, err error) error {
+	_, network := errors.AsType[net.Error](err) // a poll that found nothing is one too
+	switch {
+	case err == nil, network, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil
+	case errors.Is(err, kerr.OffsetOutOfRange):
+		return c.lostPlace(ctx, partition)
+	case kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):
+		c.refusal = remote.Explain(err)
+		return nil
+	}
+	return fmt.Errorf("cannot read %v: %w", partition, remote.Explain(err))
+}
+
+func (c *consumer) lostPlace(ctx context.Context, partition position.Partition) error {
+	holds := "does not hold it"
+	if starts, ends, err := position.Bounds(ctx, c.cluster, []position.Partition{partition}); err == nil {
+		holds = position.Holds(starts[partition], ends[partition])
+	}
+	return fmt.Errorf("the next offset to read is out of range: %v %s; choose where to go on with --from", partition, holds)
+}
+
+// checkSilence gives up on a bounded read that makes no progress. A read that follows the log waits
+// for ever, but says when that is for want of a cluster.
+func (c *consumer) checkSilence() error {
+	if c.options.Until != nil && time.Since(c.active) >= c.cluster.Timeout() && !c.goal.reached() {
+		err := c.cluster.GaveUp(c.refusal)
+		if missing := c.goal.missing().Partitions(); len(missing) > 0 {
+			return fmt.Errorf("%v was not read to its end: %w", missing[0], err)
+		}
+		return err
+	}
+	switch {
+	case c.cluster.Reachable():
+		if c.noticed {
+			c.options.Notify("connected again")
+		}
+		c.heard, c.noticed = time.Now(), false
+	case !c.noticed && time.Since(c.heard) >= noticeAfter:
+		c.options.Notify("still trying: " + c.cluster.Trouble())
+		c.noticed = true
+	}
+	return nil
+}

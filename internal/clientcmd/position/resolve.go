@@ -1,0 +1,166 @@
+package position
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/clientcmd/remote"
+	"highwater/internal/types"
+)
+
+// Partition names one partition of one topic.
+type Partition struct {
+	Topic string
+	ID    types.PartitionID
+}
+
+func (p Partition) String() string { return fmt.Sprintf("partition %d of %q", p.ID, p.Topic) }
+
+// Compare orders partitions by topic, then number.
+func (p Partition) Compare(q Partition) int {
+	return cmp.Or(cmp.Compare(p.Topic, q.Topic), cmp.Compare(p.ID, q.ID))
+}
+
+// Partitions lists the partitions of a topic.
+func Partitions(topic remote.Topic) []Partition {
+	all := make([]Partition, topic.Partitions)
+	for i := range all {
+		all[i] = Partition{Topic: topic.Name, ID: types.PartitionID(i)}
+	}
+	return all
+}
+
+// Offsets holds an offset for each of some partitions.
+type Offsets map[Partition]types.Offset
+
+// Partitions lists the partitions in order.
+func (o Offsets) Partitions() []Partition { return slices.SortedFunc(maps.Keys(o), Partition.Compare) }
+
+// The times that ListOffsets takes for the two ends of a log.
+const (
+	listLatest   = -1
+	listEarliest = -2
+)
+
+// Resolve asks the partitions' leaders where the position is. It does not check an exact offset.
+func (p Position) Resolve(ctx context.Context, cluster *remote.Cluster, partitions []Partition) (Offsets, error) {
+	switch p.Kind {
+	case Beginning:
+		return list(ctx, cluster, partitions, listEarliest)
+	case Latest:
+		return list(ctx, cluster, partitions, listLatest)
+	case AtTime:
+		return atTime(ctx, cluster, partitions, p.Time.UnixMilli())
+	case Last:
+		starts, ends, err := Bounds(ctx, cluster, partitions)
+		for partition, start := range starts {
+			starts[partition] = max(start, ends[partition]-types.Offset(p.Count))
+		}
+		return starts, err
+	default:
+		offsets := Offsets{}
+		for _, partition := range partitions {
+			offsets[partition] = p.Offset
+		}
+		return offsets, nil
+	}
+}
+
+// Bounds returns the log start offsets and the high watermarks.
+func Bounds(ctx context.Context, cluster *remote.Cluster, partitions []Partition) (starts, ends Offsets, err error) {
+	if starts, err = list(ctx, cluster, partitions, listEarliest); err != nil {
+		return nil, nil, err
+	}
+	if ends, err = list(ctx, cluster, partitions, listLatest); err != nil {
+		return nil, nil, err
+	}
+	return starts, ends, nil
+}
+
+// Holds words what lies between a log start offset and a high watermark.
+func Holds(start, end types.Offset) string {
+	switch {
+	case start >= end:
+		return fmt.Sprintf("is empty, and its next offset is %d", end)
+	case start == end-1:
+		return fmt.Sprintf("holds only offset %d", start)
+	}
+	return fmt.Sprintf("holds offsets %d to %d", start, end-1)
+}
+
+func atTime(ctx context.Context, cluster *remote.Cluster, partitions []Partition, millis int64) (Offsets, error) {
+	// The ends come first: read afterwards, they could lie beyond a match that arrived in between.
+	offsets, err := list(ctx, cluster, partitions, listLatest)
+	if err != nil {
+		return nil, err
+	}
+	matches, err := list(ctx, cluster, partitions, millis)
+	if err != nil {
+		return nil, err
+	}
+	for partition, match := range matches {
+		if match != types.NoOffset {
+			offsets[partition] = match
+		}
+	}
+	return offsets, nil
+}
+
+// list asks for just these partitions, where kadm would also wait for the rest of their topics.
+func list(ctx context.Context, cluster *remote.Cluster, partitions []Partition, timestamp int64) (Offsets, error) {
+	offsets := Offsets{}
+	err := cluster.Retry(ctx, func(ctx context.Context, client *kgo.Client) error {
+		reply, err := listRequest(partitions, offsets, timestamp).RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		err = kerr.LeaderNotAvailable // for a partition that the reply leaves out
+		for _, topic := range reply.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode != 0 {
+					err = remote.Refused(p.ErrorCode, nil)
+					continue
+				}
+				offsets[Partition{topic.Topic, types.PartitionID(p.Partition)}] = types.Offset(p.Offset)
+			}
+		}
+		if len(offsets) < len(partitions) {
+			return err
+		}
+		return nil
+	})
+	if err == nil {
+		return offsets, nil
+	}
+	for _, partition := range partitions {
+		if _, found := offsets[partition]; !found {
+			return nil, fmt.Errorf("cannot read the offsets of %v: %w", partition, err)
+		}
+	}
+	return nil, err
+}
+
+// listRequest asks for the partitions that are not known yet.
+func listRequest(partitions []Partition, known Offsets, timestamp int64) *kmsg.ListOffsetsRequest {
+	request := kmsg.NewPtrListOffsetsRequest()
+	for _, partition := range partitions {
+		if _, found := known[partition]; found {
+			continue
+		}
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != partition.Topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: partition.Topic})
+		}
+		asked := kmsg.NewListOffsetsRequestTopicPartition()
+		asked.Partition, asked.Timestamp = int32(partition.ID), timestamp
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, asked)
+	}
+	return request
+}
