@@ -1,0 +1,47 @@
+GO ?= go
+FUZZTIME ?= 10s
+TESTFLAGS ?=
+
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/bin/tools/$(LINT_VERSION)/golangci-lint
+MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*' -not -path './.*'))
+
+# The race detector needs cgo, and so a C compiler with the C library's headers.
+RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { return 0; }' | \
+	$$($(GO) env CC) -include stdlib.h -x c -o /dev/null - 2>/dev/null && echo -race)
+
+.PHONY: build test lint fuzz docs clean help
+
+build: ## Build bin/highwater-node and bin/highwater
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater-node ./cmd/node
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater ./cmd/client
+
+test: ## Run the tests, which need only Go
+	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
+	$(GO) test $(RACE) -timeout 20m $(TESTFLAGS) ./...
+
+lint: $(LINT) ## Run go vet and golangci-lint on every module
+	@set -e; for module in $(MODULES); do \
+		echo "lint $$module"; \
+		(cd $$module && $(GO) vet ./... && $(LINT) run --allow-serial-runners --config $(CURDIR)/.golangci.yml ./...); \
+	done
+
+$(LINT):
+	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+fuzz: ## Run each fuzz target for FUZZTIME (10s)
+	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p' $$file); do \
+			echo "fuzz $$target in $${file%/*}"; \
+			$(GO) test -C $${file%/*} -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
+
+docs: ## Rewrite the tables of flags and settings in docs/node.md from the code
+	$(GO) test ./internal/nodecmd -run TestManual -update
+
+clean: ## Delete what was built
+	rm -rf bin
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
