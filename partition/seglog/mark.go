@@ -1,6 +1,8 @@
 package seglog
 
 import (
+	"errors"
+
 	"highwater/internal/types"
 	"highwater/internal/vfs"
 )
@@ -17,6 +19,9 @@ func decodeMark(b []byte) (types.Index, error) {
 	r, err := unwrap(markMagic, b, 8)
 	if err != nil {
 		return 0, err
+	}
+	if len(r) != 8 {
+		return 0, errors.New("the file is too long")
 	}
 	return types.Index(r.uint64()), nil
 }

@@ -280,7 +280,7 @@ func (w *workload) open() error {
 	if ok && !bytes.Equal(c.encode(), w.entries.checkpoint(c.Index).encode()) {
 		return fmt.Errorf("recovered checkpoint %+v, which was never saved", c)
 	}
-	w.saved = c.Index
+	w.saved, w.committed = c.Index, min(w.committed, types.Index(n))
 	return nil
 }
 
