@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"go.uber.org/goleak"
@@ -148,5 +149,23 @@ func TestPrintable(t *testing.T) {
 		if got := Printable(text); got != want {
 			t.Errorf("Printable(%q) = %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestSecondSignalEndsAHungProgram(t *testing.T) {
+	if os.Getenv("CMDLINE_HANG") != "" {
+		hang := &cli.Command{Name: "hang", Action: func(c *cli.Context) error {
+			for ; ; time.Sleep(echoWindow / 4) {
+				_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+				<-c.Done()
+			}
+		}}
+		os.Exit(Main(&cli.App{Name: "app", Commands: []*cli.Command{hang}}, []string{"app", "hang"}))
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name(), "-test.timeout", "1m")
+	cmd.Env = append(os.Environ(), "CMDLINE_HANG=1")
+	out, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != exitFailure || string(out) != "app: stopped at once by a second signal\n" {
+		t.Errorf("%v: %s", cmd.ProcessState, out)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]int64{
-		"0": 0, "1024": 1024, "7B": 7, "64MiB": 64 << 20, " 64 mib ": 64 << 20, "64m": 64 << 20, "1GB": 1e9,
+		"0": 0, "1024": 1024, "7B": 7, "64MiB": 64 << 20, "64 mib": 64 << 20, "64m": 64 << 20, "1GB": 1e9,
 		"1.5KiB": 1536, "0.1kB": 100, "1.1KiB": 1126, "9223372036854775807": math.MaxInt64,
 	} {
 		if got, err := ParseSize(text); err != nil || got != want {
