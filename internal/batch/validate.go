@@ -25,8 +25,8 @@ func Validate(raw []byte, limits Limits) (Batch, error) {
 	if limits.MaxBytes > 0 && int64(len(b)) > limits.MaxBytes {
 		return nil, fmt.Errorf("%w: it has %d bytes, and the topic's max.message.bytes is %d", ErrTooLarge, len(b), limits.MaxBytes)
 	}
-	if stored, actual := uint32(b.int32(checksumAt)), b.checksum(); stored != actual {
-		return nil, fmt.Errorf("%w: its checksum is %08x, and its bytes give %08x", ErrCorrupt, stored, actual)
+	if err := b.Verify(); err != nil {
+		return nil, err
 	}
 	if err := b.validateHeader(); err != nil {
 		return nil, err
@@ -37,6 +37,14 @@ func Validate(raw []byte, limits Limits) (Batch, error) {
 	}
 	b.setTime(b.attributes()&^appendTimeFlag, maxTimestamp)
 	return b, nil
+}
+
+// Verify checks the batch's checksum, and changes nothing.
+func (b Batch) Verify() error {
+	if stored, actual := uint32(b.int32(checksumAt)), b.checksum(); stored != actual {
+		return fmt.Errorf("%w: its checksum is %08x, and its bytes give %08x", ErrCorrupt, stored, actual)
+	}
+	return nil
 }
 
 func (b Batch) validateHeader() error {
