@@ -1,0 +1,144 @@
+package consumer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"highwater/consumer/membership"
+	"highwater/internal/types"
+	"highwater/internal/wire"
+)
+
+const (
+	// keyPrefix sets groups apart from what other coordinators keep in a shard's table.
+	keyPrefix     = "group/"
+	recordVersion = 1
+
+	// What a group and one of its partitions count for against maxShardBytes.
+	groupOverhead     = 512
+	partitionOverhead = 16
+)
+
+// group is a group at its coordinator. The shard's mutex guards it.
+type group struct {
+	name string
+
+	// The stored record.
+	members     *membership.Group
+	partitions  map[types.RaftGroup]struct{} // all that may hold an offset; by Raft group, which a re-made topic does not share
+	activeUntil time.Time                    // not before the last commit, nor before the last member left
+	deleting    bool                         // the group counts as gone, and its offsets are being removed
+
+	version uint64 // counts the changes to the record; 0 if there never was a record
+	stored  uint64 // the version that is known to be replicated
+	queued  bool   // is in shard.unstored
+	removed bool   // the record is to be removed; the shard no longer has this group
+	counted int    // the group's part of shard.bytes
+	timer   *time.Timer
+	// lastActive is the exact time, of which activeUntil is only a bound.
+	lastActive time.Time
+
+	// The membership when the shard last looked at it.
+	seenRevision uint64
+	seenState    membership.State
+
+	// unresolved holds the sequence of the last command for each partition where one may still
+	// take effect. Until that is ruled out, even an unchanged commit must be written to fence it.
+	unresolved map[types.RaftGroup]uint64
+	// committing holds the commits in progress, each with its generation. A channel closes when its commit ends.
+	committing map[chan struct{}]membership.Generation
+}
+
+func newGroup(name string, members *membership.Group) *group {
+	return &group{
+		name: name, members: members, seenState: members.State(),
+		partitions: map[types.RaftGroup]struct{}{},
+		unresolved: map[types.RaftGroup]uint64{},
+		committing: map[chan struct{}]membership.Generation{},
+	}
+}
+
+// blank reports whether there is nothing to the group but its name.
+func (g *group) blank() bool { return g.version == 0 && g.members.Vacant() }
+
+// exists reports whether clients see the group.
+func (g *group) exists() bool { return !g.blank() && !g.deleting }
+
+func (g *group) size() int {
+	return groupOverhead + len(g.name) + g.members.Bytes() + len(g.partitions)*partitionOverhead
+}
+
+func (g *group) has(p types.RaftGroup) bool {
+	_, ok := g.partitions[p]
+	return ok
+}
+
+func (g *group) stopTimer() {
+	if g.timer != nil {
+		g.timer.Stop()
+	}
+}
+
+// send notes a command for a partition, and reports whether an earlier one is unresolved.
+func (g *group) send(p types.RaftGroup, sequence uint64) bool {
+	_, earlier := g.unresolved[p]
+	g.unresolved[p] = sequence
+	return earlier
+}
+
+// resolve notes that a command succeeded, which fences all before it. It reports whether that was
+// the last one sent to the partition.
+func (g *group) resolve(p types.RaftGroup, sequence uint64) bool {
+	last := g.unresolved[p] == sequence
+	if last {
+		delete(g.unresolved, p)
+	}
+	return last
+}
+
+func (g *group) key() string { return keyPrefix + g.name }
+
+func groupOfKey(key string) (string, bool) { return strings.CutPrefix(key, keyPrefix) }
+
+func (g *group) encode() []byte {
+	var w wire.Writer
+	w.Byte(recordVersion)
+	w.Bool(g.deleting)
+	w.Int(max(g.activeUntil.UnixMilli(), g.lastActive.UnixMilli()))
+	w.Count(len(g.partitions))
+	var previous types.RaftGroup
+	for _, p := range slices.Sorted(maps.Keys(g.partitions)) {
+		w.Uint(uint64(p - previous))
+		previous = p
+	}
+	g.members.Encode(&w)
+	return w.Encoded()
+}
+
+func decodeGroup(name string, record []byte, config membership.Config, now time.Time) (*group, error) {
+	r := wire.NewReader(record)
+	if version := r.Byte(); version != recordVersion {
+		return nil, fmt.Errorf("it has format %d, and this version of Highwater reads %d", version, recordVersion)
+	}
+	deleting, activeUntil := r.Bool(), time.UnixMilli(r.Int())
+	partitions := map[types.RaftGroup]struct{}{}
+	var p types.RaftGroup
+	for range r.Count(1) {
+		p += types.RaftGroup(r.Uint())
+		partitions[p] = struct{}{}
+	}
+	members := membership.Restore(config, r, now)
+	if err := r.Finish(); err != nil {
+		return nil, err
+	}
+	g := newGroup(name, members)
+	g.deleting, g.activeUntil, g.partitions = deleting, activeUntil, partitions
+	g.version, g.stored = 1, 1
+	if g.lastActive = now; activeUntil.Before(now) {
+		g.lastActive = activeUntil
+	}
+	return g, nil
+}
