@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -78,11 +77,13 @@ func decode(s seglog.Stored, withRecords bool) entry {
 }
 
 func (e *entry) decodeBatch(s seglog.Stored, withRecords bool) error {
-	b, err := batch.Validate(slices.Clone(s.Data), batch.Limits{})
+	b, err := batch.Parse(s.Data)
+	if err == nil {
+		err = b.Verify()
+	}
 	if err != nil {
 		return err
 	}
-	b = s.Data
 	e.Batch = &batchSummary{Records: b.RecordCount(), Codec: b.Codec().String(), MaxTimestamp: b.MaxTimestamp()}
 	if b.ProducerID() != batch.NoProducer {
 		e.Batch.Producer = &producer{b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.LastSequence()}

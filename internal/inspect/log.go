@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"errors"
 	"fmt"
 
 	"highwater/internal/types"
@@ -88,7 +89,7 @@ func damageError(problems []string) error {
 	case 0:
 		return nil
 	case 1:
-		return fmt.Errorf("%s", problems[0])
+		return errors.New(problems[0])
 	}
 	return fmt.Errorf("%s; and %s", problems[0], count(len(problems)-1, "more problem", "more problems"))
 }

@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"highwater/internal/batch"
-	"highwater/internal/types"
 )
 
 type record batch.Record
@@ -30,32 +29,26 @@ func quote(b []byte) string {
 	return strconv.Quote(string(b))
 }
 
-// MarshalJSON implements json.Marshaler.
+// MarshalJSON gives the fields that `highwater consume --format json` gives.
 func (r record) MarshalJSON() ([]byte, error) {
-	type header struct {
-		Key   any `json:"key"`
-		Value any `json:"value"`
-	}
-	var headers []header
+	headers := []object{}
 	for _, h := range r.Headers {
-		headers = append(headers, header{jsonBytes([]byte(h.Key)), jsonBytes(h.Value)})
+		headers = append(headers, object{}.with("key", append([]byte{}, h.Key...)).with("value", h.Value))
 	}
-	return json.Marshal(struct {
-		Offset    types.Offset    `json:"offset"`
-		Timestamp types.Timestamp `json:"timestamp"`
-		Key       any             `json:"key"`
-		Value     any             `json:"value"`
-		Headers   []header        `json:"headers,omitempty"`
-	}{r.Offset, r.Timestamp, jsonBytes(r.Key), jsonBytes(r.Value), headers})
+	return json.Marshal(object{"offset": r.Offset, "timestamp": r.Timestamp, "headers": headers}.with("key", r.Key).with("value", r.Value))
 }
 
-// jsonBytes gives null, a string, or {"base64": ...} for what a JSON string cannot hold.
-func jsonBytes(b []byte) any {
+type object map[string]any
+
+// with adds bytes as null or a string, or in base64 under another name if a string cannot hold them.
+func (o object) with(name string, b []byte) object {
 	switch {
 	case b == nil:
-		return nil
+		o[name] = nil
 	case utf8.Valid(b):
-		return string(b)
+		o[name] = string(b)
+	default:
+		o[name+"_base64"] = b
 	}
-	return map[string][]byte{"base64": b}
+	return o
 }

@@ -3,7 +3,6 @@ package seglog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -65,19 +64,19 @@ func (h *history) read(l *Log, r *rand.Rand) error {
 	_, appended := h.appended.Load(version{e.Header, checksum(e.Data)})
 	switch {
 	case i <= through && (err != nil || !sameEntry(e, m[i-1])):
-		return fmt.Errorf("committed Entry(%d) = %+v, %w", i, e.Header, err)
+		return mismatch("committed Entry(%d) = %+v, %v", i, e.Header, err)
 	case !errors.Is(err, ErrNotFound) && (err != nil || !appended || e.Index != i):
-		return fmt.Errorf("uncommitted Entry(%d) = %+v, %w", i, e.Header, err)
+		return mismatch("uncommitted Entry(%d) = %+v, %v", i, e.Header, err)
 	}
 
 	from := max(0, m.last().NextOffset-types.Offset(r.IntN(1<<r.IntN(10))))
 	if got, err := l.Read(from, through, 2000, true); err != nil || !sameEntries(got, m.read(from, through, 2000, true)) {
-		return fmt.Errorf("Read(%d, %d) gave %d entries, %w", from, through, len(got), err)
+		return mismatch("Read(%d, %d) gave %d entries, %v", from, through, len(got), err)
 	}
 	at := types.Timestamp(r.IntN(len(m)*10 + 200))
 	e, _, err = l.FindTime(at, through)
 	if want, _ := m.findTime(at, through); err != nil || !sameEntry(e, want) {
-		return fmt.Errorf("FindTime(%d, %d) = %+v, %w", at, through, e.Header, err)
+		return mismatch("FindTime(%d, %d) = %+v, %v", at, through, e.Header, err)
 	}
 	return nil
 }

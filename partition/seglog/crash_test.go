@@ -14,7 +14,7 @@ import (
 func (w *workload) survive(fs *memfs.FS, seed uint64, depth int) error {
 	scanned, report, err := scanAll(fs, testDir)
 	if err != nil || report.Damage != nil || report.Rebuildable != nil {
-		return fmt.Errorf("scan: %w, damage %v %v", err, report.Damage, report.Rebuildable)
+		return mismatch("scan: %v, damage %v %v", err, report.Damage, report.Rebuildable)
 	}
 	next := w.after(fs, seed)
 	var nested error

@@ -86,8 +86,8 @@ func sample(t testing.TB, entries int, committed types.Index) (files, model) {
 	return readFiles(t, fs), m
 }
 
-// refused checks that Open and Scan both report damage, and that no file changes.
-func refused(t *testing.T, f files) *CorruptError {
+// refused checks that Open and Scan both report damage, and that no file changes. It returns Open's message.
+func refused(t *testing.T, f files) string {
 	t.Helper()
 	fs := f.mount(t)
 	fs.SetHook(func(op memfs.Op) error {
@@ -104,7 +104,7 @@ func refused(t *testing.T, f files) *CorruptError {
 	if _, report, err := scanAll(fs, testDir); err != nil || report.Damage == nil || report.Torn != nil {
 		t.Fatalf("Open found that %v, but Scan: %+v, %v", bad, report, err)
 	}
-	return bad
+	return bad.Error()
 }
 
 // servesOnlyTruth checks that a damaged log answers rightly or not at all, and notices.
@@ -116,18 +116,18 @@ func servesOnlyTruth(l *Log, m model) error {
 	for _, want := range m {
 		e, err := l.Entry(want.Index)
 		if noticed = noticed || err != nil; !isCorrupt(err) && !sameEntry(e, want) {
-			return fmt.Errorf("Entry(%d) = %+v, %w", want.Index, e.Header, err)
+			return mismatch("Entry(%d) = %+v, %v", want.Index, e.Header, err)
 		}
 		if want.Kind != KindRecords {
 			continue
 		}
 		got, err := l.Read(want.NextOffset-1, everything, 1<<20, true)
 		if !isCorrupt(err) && (len(got) == 0 || !isPrefix(got, m.read(want.NextOffset-1, everything, 1<<20, true))) {
-			return fmt.Errorf("Read(%d) gave %d entries that are no prefix, %w", want.NextOffset-1, len(got), err)
+			return mismatch("Read(%d) gave %d entries that are no prefix, %v", want.NextOffset-1, len(got), err)
 		}
 		e, _, err = l.FindTime(want.MaxTimestamp, everything)
 		if first, _ := m.findTime(want.MaxTimestamp, everything); !isCorrupt(err) && !sameEntry(e, first) {
-			return fmt.Errorf("FindTime(%d) = %+v, %w", want.MaxTimestamp, e.Header, err)
+			return mismatch("FindTime(%d) = %+v, %v", want.MaxTimestamp, e.Header, err)
 		}
 	}
 	if !noticed {
@@ -165,7 +165,7 @@ func checkFlip(t *testing.T, f files, m model, name string, position int) {
 	l, err := Open(testDir, tiny(fs))
 	switch {
 	case err != nil && inSegment:
-		if bad := refused(t, f); *bad != *found[0] {
+		if bad := refused(t, f); bad != found[0].Error() {
 			t.Fatalf("byte %d: Open says %v, but Scan %v", position, bad, found[0])
 		}
 		return

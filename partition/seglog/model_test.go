@@ -142,6 +142,9 @@ func (m model) findTime(t types.Timestamp, through types.Index) (Entry, bool) {
 	return Entry{}, false
 }
 
+// mismatch describes a wrong answer, of which an error, or the lack of one, may be a part.
+func mismatch(format string, args ...any) error { return fmt.Errorf(format, args...) }
+
 func sameEntry(a, b Entry) bool { return a.Header == b.Header && bytes.Equal(a.Data, b.Data) }
 
 func sameEntries(a, b []Entry) bool { return slices.EqualFunc(a, b, sameEntry) }
@@ -155,12 +158,12 @@ func (m model) compare(l *Log, r *rand.Rand, lookups int) error {
 	}
 	for _, want := range m {
 		if got, err := l.Entry(want.Index); err != nil || !sameEntry(got, want) {
-			return fmt.Errorf("Entry(%d) = %+v, %w; want %+v", want.Index, got.Header, err, want.Header)
+			return mismatch("Entry(%d) = %+v, %v; want %+v", want.Index, got.Header, err, want.Header)
 		}
 	}
 	for _, i := range []types.Index{0, m.last().Index + 1} {
 		if _, err := l.Header(i); !errors.Is(err, ErrNotFound) {
-			return fmt.Errorf("Header(%d) outside the log: %w", i, err)
+			return mismatch("Header(%d) outside the log: %v", i, err)
 		}
 	}
 	for range lookups {
@@ -175,19 +178,19 @@ func (m model) compareLookups(l *Log, r *rand.Rand) error {
 	if len(m) > 0 {
 		want := m[r.IntN(len(m))].Header
 		if got, err := l.Header(want.Index); err != nil || got != want {
-			return fmt.Errorf("Header(%d) = %+v, %w; want %+v", want.Index, got, err, want)
+			return mismatch("Header(%d) = %+v, %v; want %+v", want.Index, got, err, want)
 		}
 	}
 	through := types.Index(r.IntN(2*len(m) + 1))
 	from, maxBytes, one := types.Offset(r.IntN(int(m.last().NextOffset)+2)), r.IntN(1<<r.IntN(22)), r.IntN(2) == 0
 	got, err := l.Read(from, through, maxBytes, one)
 	if want := m.read(from, through, maxBytes, one); err != nil || !sameEntries(got, want) {
-		return fmt.Errorf("Read(%d, %d, %d, %t) gave %d entries, %w; want %d", from, through, maxBytes, one, len(got), err, len(want))
+		return mismatch("Read(%d, %d, %d, %t) gave %d entries, %v; want %d", from, through, maxBytes, one, len(got), err, len(want))
 	}
 	at := types.Timestamp(r.IntN(len(m)*10+120) - 2)
 	e, ok, err := l.FindTime(at, through)
 	if want, wantOK := m.findTime(at, through); err != nil || ok != wantOK || !sameEntry(e, want) {
-		return fmt.Errorf("FindTime(%d, %d) = %+v, %t, %w; want %+v", at, through, e.Header, ok, err, want.Header)
+		return mismatch("FindTime(%d, %d) = %+v, %t, %v; want %+v", at, through, e.Header, ok, err, want.Header)
 	}
 	return nil
 }
