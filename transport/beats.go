@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/internal/wire"
 )
@@ -71,7 +72,7 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	}
 	batch, i := p.beats.add(b)
 	if urgent {
-		signal(p.beats.urgent)
+		notify.Poke(p.beats.urgent)
 	}
 	select {
 	case <-batch.done:

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"highwater/internal/notify"
 )
 
 // writeTimeout ends a connection whose other side has stopped reading.
@@ -49,7 +51,7 @@ func (c *conn) send(kind frameKind, id uint64, body ...[]byte) {
 	c.mu.Lock()
 	c.queue = append(c.queue, frame...)
 	c.mu.Unlock()
-	signal(c.wake)
+	notify.Poke(c.wake)
 }
 
 func (c *conn) writeLoop() error {
@@ -69,14 +71,6 @@ func (c *conn) writeLoop() error {
 		if _, err := parts.WriteTo(c.raw); err != nil {
 			return err
 		}
-	}
-}
-
-// signal wakes the reader of a channel of capacity 1, now or at its next look.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
 	}
 }
 

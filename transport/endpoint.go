@@ -21,8 +21,9 @@ type Host interface {
 	Replicates(term types.Term, to types.Member) bool
 	// Reluctant reports whether the instance would rather not be handed the leadership.
 	Reluctant() bool
-	// Progressed says that a follower has more of the log, or has caught up.
-	Progressed()
+	// Progressed says that a follower has taken an append, and whether it has thereby caught up
+	// for the first time in this term.
+	Progressed(joined bool)
 }
 
 // Payloads lets a log hand Raft its entries without their data. Raft loads as many entries as an

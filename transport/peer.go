@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -94,7 +95,7 @@ func rootCause(err error) error {
 func (p *peer) hurry() {
 	for _, link := range p.links {
 		if !link.connected() {
-			signal(link.redial)
+			notify.Poke(link.redial)
 		}
 	}
 }

@@ -74,14 +74,15 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v verdict, asked time.Time) {
-	defer e.host.Progressed()
+// noteAppend records a follower's answer, and reports whether it has caught up for the first time.
+func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v verdict, asked time.Time) (joined bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f := e.heard(m, types.Term(req.Term), types.Term(v.term), v.instance, asked)
 	if f == nil || !v.accepted {
-		return
+		return false
 	}
+	wasBehind := f.CaughtUp.IsZero()
 	// Not v.lastIndex: that is from before the append, and may count entries that diverge.
 	match := lastProven(req)
 	f.Match = max(f.Match, types.Index(match))
@@ -92,9 +93,10 @@ func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v 
 	case match >= f.goal:
 		f.CaughtUp = later(f.CaughtUp, f.goalTime)
 	default:
-		return
+		return false
 	}
 	f.goal, f.goalTime = req.LeaderCommitIndex, asked
+	return wasBehind && !f.CaughtUp.IsZero()
 }
 
 // saysNothingNew reports whether an append can be answered here, as those of an idle group can.

@@ -37,7 +37,7 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	for {
 		v, err := e.sendAppend(to, req, size)
 		if err == nil {
-			e.noteAppend(to.Member, req, v, asked)
+			e.host.Progressed(e.noteAppend(to.Member, req, v, asked))
 			*resp = raft.AppendEntriesResponse{Term: v.term, Success: v.accepted, LastLog: v.lastIndex, NoRetryBackoff: v.noBackoff}
 			return nil
 		}

@@ -1,11 +1,14 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
 )
 
 // RequestVote implements raft.Transport.
@@ -42,11 +45,20 @@ func (e *Endpoint) canvass(id raft.ServerID, kind frameKind, b ballot) (verdict,
 
 // TimeoutNow implements raft.Transport.
 func (e *Endpoint) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
-	to, err := e.resolve(id)
+	to, err := types.ParseMember(string(id))
 	if err != nil {
 		return err
 	}
-	v, err := to.ask(e.ctx, laneControl, kindTimeoutNow, ballot{term: uint64(e.host.Term())}.encode(to.route))
+	return e.Nominate(e.ctx, e.host.Term(), to)
+}
+
+// Nominate tells a follower, on behalf of the leader of a term, to stand for election at once.
+func (e *Endpoint) Nominate(ctx context.Context, term types.Term, successor types.Member) error {
+	to, err := e.target(successor)
+	if err = cmp.Or(err, e.ctx.Err()); err != nil {
+		return err
+	}
+	v, err := to.ask(ctx, laneControl, kindTimeoutNow, ballot{term: uint64(term)}.encode(to.route))
 	if err == nil && !v.accepted {
 		return errors.New("the replica declines to lead")
 	}

@@ -47,3 +47,11 @@ func (s *Signal) Await(ctx context.Context, holds func() bool) error {
 		}
 	}
 }
+
+// Poke wakes the one reader of a channel of capacity 1, now or at its next look. It never blocks.
+func Poke(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,228 @@
+package raftgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/notify"
+	"highwater/internal/types"
+	"highwater/transport"
+)
+
+// Config is what a Group needs.
+type Config struct {
+	ID      types.RaftGroup
+	Mesh    *transport.Mesh
+	Ballots *Ballots
+	Log     raft.LogStore
+	// Payloads is for a Log whose entries come without their data, and nil otherwise.
+	Payloads transport.Payloads
+	// Apply gets committed commands and configurations, in order. An error stops the Group.
+	Apply func([]*raft.Log) error
+	// Recovered is how far the state machine has come before the start.
+	Recovered Recovery
+	// Founders are the group's first members. One that has never run writes them as entry 1.
+	Founders []types.Member
+
+	ElectionTimeout time.Duration
+	// CommitTimeout is how soon followers hear of a commit when no further entry follows it.
+	CommitTimeout time.Duration
+	// Campaign makes the instance ask for votes at once. That cannot depose a live leader.
+	Campaign bool
+	// OnJoin, if set, is called when a follower first catches up in a term. It must not block.
+	OnJoin func()
+	Logger hclog.Logger
+}
+
+// ErrStopped is the cause of a Group that ended by Stop.
+var ErrStopped = errors.New("the replica has stopped")
+
+// Group is a running Raft instance.
+type Group struct {
+	config   Config
+	self     types.Member
+	ballot   *ballotStore
+	endpoint *transport.Endpoint
+	raft     *raft.Raft    // set before started is closed
+	started  chan struct{} // Raft's own goroutines may ask for it that early
+
+	ctx    context.Context // ends at Fail or Stop
+	cancel context.CancelCauseFunc
+
+	roleChanged notify.Signal
+	progressed  notify.Signal
+	reluctant   atomic.Bool
+	roster      atomic.Pointer[Roster]
+}
+
+// Start opens the instance, and founds the group if this node is among its founders.
+func Start(c Config) (*Group, error) {
+	g := &Group{config: c, self: c.Mesh.Self().Member, started: make(chan struct{})}
+	var err error
+	if g.ballot, err = openBallot(g); err != nil {
+		return nil, err
+	}
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.endpoint = c.Mesh.Endpoint(c.ID, (*host)(g), c.Payloads)
+
+	snapshots := &recoverySnapshot{recovery: c.Recovered}
+	g.raft, err = raft.NewRaft(g.raftConfig(), stateMachine{g}, guardedLog{g}, g.ballot, snapshots, g.endpoint)
+	if err != nil {
+		g.Fail(fmt.Errorf("start Raft: %w", err))
+		return nil, g.Err()
+	}
+	snapshots.withdrawn.Store(true)
+	close(g.started)
+	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		switch o.Data.(type) {
+		case raft.RaftState, raft.LeaderObservation:
+			g.roleChanged.Notify()
+		}
+		return false
+	}))
+	if c.Campaign {
+		g.campaign()
+	}
+	if err := g.Err(); err != nil {
+		g.Stop()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *Group) raftConfig() *raft.Config {
+	// The library logs every retry of every group. We log what changed instead.
+	logger := hclog.NewNullLogger()
+	if g.config.Logger.IsTrace() {
+		logger = g.config.Logger.Named("raft")
+	}
+	return &raft.Config{
+		ProtocolVersion:          raft.ProtocolVersionMax,
+		LocalID:                  raft.ServerID(g.self.String()),
+		HeartbeatTimeout:         g.config.ElectionTimeout + 1, // see campaign
+		ElectionTimeout:          g.config.ElectionTimeout + 1,
+		LeaderLeaseTimeout:       g.config.ElectionTimeout,
+		CommitTimeout:            g.config.CommitTimeout,
+		MaxAppendEntries:         transport.MaxAppendEntries,
+		BatchApplyCh:             true,
+		TrailingLogs:             math.MaxUint64,
+		SnapshotThreshold:        math.MaxUint64,
+		SnapshotInterval:         24 * time.Hour,
+		NoSnapshotRestoreOnStart: true,
+		NoLegacyTelemetry:        true,
+		Logger:                   logger,
+	}
+}
+
+// campaign fires the follower's election timer now, which Raft does whenever that timeout is
+// lowered. A follower that has heard from no leader then starts a pre-vote.
+func (g *Group) campaign() {
+	lowered := g.raft.ReloadableConfig()
+	lowered.HeartbeatTimeout = g.config.ElectionTimeout
+	if err := g.raft.ReloadConfig(lowered); err != nil {
+		g.Fail(fmt.Errorf("start an election: %w", err))
+	}
+}
+
+// Fail cuts the instance off from its peers, its stores and its state machine before it returns.
+// The owner sees Done, and must still call Stop.
+func (g *Group) Fail(cause error) {
+	g.cancel(cause)
+	_ = g.endpoint.Close() // it cannot fail
+	g.roleChanged.Notify()
+	g.progressed.Notify()
+}
+
+// Stop ends the instance, and waits until it has left its stores and its state machine.
+func (g *Group) Stop() {
+	g.Fail(ErrStopped)
+	_ = g.raft.Shutdown().Error() // always nil
+}
+
+// Done is closed once the instance has failed or stopped.
+func (g *Group) Done() <-chan struct{} { return g.ctx.Done() }
+
+// Err returns why the instance has ended, or nil while it runs.
+func (g *Group) Err() error { return context.Cause(g.ctx) }
+
+// Self returns this instance as a member of its group.
+func (g *Group) Self() types.Member { return g.self }
+
+// Term returns the instance's current term.
+func (g *Group) Term() types.Term { return types.Term(g.ballot.term.Load()) }
+
+// Leading returns the term in which the instance believes that it leads. It may be deposed already.
+func (g *Group) Leading() (types.Term, bool) {
+	// Raft leaves the leader's state before it raises its term.
+	term := g.Term()
+	return term, g.raft.State() == raft.Leader && g.Term() == term && g.ctx.Err() == nil
+}
+
+// Leads reports whether the instance believes that it leads in a given term.
+func (g *Group) Leads(term types.Term) bool {
+	current, leading := g.Leading()
+	return leading && current == term
+}
+
+// Campaigning reports whether the instance is asking for votes.
+func (g *Group) Campaigning() bool { return g.raft.State() == raft.Candidate }
+
+// Leader returns the node that this instance takes for the leader, or NoNode.
+func (g *Group) Leader() types.NodeID {
+	_, id := g.raft.LeaderWithID()
+	leader, err := types.ParseMember(string(id))
+	if err != nil || g.ctx.Err() != nil {
+		return types.NoNode
+	}
+	return leader.Node
+}
+
+// RoleChanged returns a channel that is closed when the instance's role or leader next changes,
+// or when it ends.
+func (g *Group) RoleChanged() <-chan struct{} { return g.roleChanged.Next() }
+
+// Submit queues a command for the leader's log, in call order. It gives no word of the outcome:
+// an instance that does not lead drops the command. An error means that it was not queued.
+func (g *Group) Submit(ctx context.Context, data, extensions []byte) error {
+	const patience = 100 * time.Millisecond
+	for {
+		if err := errors.Join(ctx.Err(), g.Err()); err != nil {
+			return err
+		}
+		future := g.raft.ApplyLog(raft.Log{Data: data, Extensions: extensions}, patience)
+		if wasQueued(future) {
+			return nil
+		}
+	}
+}
+
+// wasQueued tells a command that Raft took from one that timed out at its door, without waiting.
+// Only the second kind has a future that is complete from the start, and that is a plain value.
+func wasQueued(future raft.Future) bool { return reflect.TypeOf(future).Kind() == reflect.Pointer }
+
+// host is the Group as its transport sees it.
+type host Group
+
+func (h *host) Term() types.Term { return (*Group)(h).Term() }
+func (h *host) Reluctant() bool  { return h.reluctant.Load() }
+
+func (h *host) Replicates(term types.Term, to types.Member) bool {
+	<-h.started
+	g := (*Group)(h)
+	return g.Leads(term) && g.Roster().Has(to)
+}
+
+func (h *host) Progressed(joined bool) {
+	h.progressed.Notify()
+	if joined && h.config.OnJoin != nil {
+		h.config.OnJoin()
+	}
+}

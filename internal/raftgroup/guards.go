@@ -1,0 +1,127 @@
+package raftgroup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+)
+
+// guardedLog turns a fault of the log into the end of its Group. Raft would panic on a failed
+// read, and go on with a wrong idea of its last index after a failed write.
+type guardedLog struct{ g *Group }
+
+func (l guardedLog) FirstIndex() (uint64, error) { return l.g.config.Log.FirstIndex() }
+func (l guardedLog) LastIndex() (uint64, error)  { return l.g.config.Log.LastIndex() }
+
+func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
+	if l.g.ctx.Err() == nil {
+		err := l.g.config.Log.GetLog(index, entry)
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, raft.ErrLogNotFound) && l.beyondEnd(index) {
+			return raft.ErrLogNotFound // bare, as Raft compares with ==
+		}
+		l.g.Fail(fmt.Errorf("read entry %d: %w", index, err))
+	}
+	// The instance is cut off, so this made-up entry reaches neither a peer nor the state machine.
+	*entry = raft.Log{Index: index, Type: raft.LogNoop}
+	return nil
+}
+
+// beyondEnd reports whether an entry that was not found is rightly absent. It looks twice, as a
+// deposed leader's replication can race with its log being cut and filled again.
+func (l guardedLog) beyondEnd(index uint64) bool {
+	last, err := l.LastIndex()
+	return err == nil && (index == 0 || index > last || l.g.config.Log.GetLog(index, new(raft.Log)) == nil)
+}
+
+func (l guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+func (l guardedLog) StoreLogs(entries []*raft.Log) error {
+	return l.g.write("append to the log", func() error { return l.g.config.Log.StoreLogs(entries) })
+}
+
+func (l guardedLog) DeleteRange(first, last uint64) error {
+	return l.g.write("truncate the log", func() error { return l.g.config.Log.DeleteRange(first, last) })
+}
+
+// write makes a change unless the Group has ended, and ends it if the change fails.
+func (g *Group) write(what string, change func() error) error {
+	if g.ctx.Err() == nil {
+		if err := change(); err != nil {
+			g.Fail(fmt.Errorf("%s: %w", what, err))
+		}
+	}
+	return g.Err()
+}
+
+// stateMachine passes committed entries to the Group's owner.
+type stateMachine struct{ g *Group }
+
+var _ raft.BatchingFSM = stateMachine{}
+
+func (m stateMachine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
+
+func (m stateMachine) ApplyBatch(entries []*raft.Log) []any {
+	_ = m.g.write("apply committed entries", func() error { return m.g.config.Apply(entries) }) // the owner sees Done
+	return make([]any, len(entries))
+}
+
+var errNoSnapshots = errors.New("the state machine keeps its own checkpoints")
+
+func (stateMachine) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoSnapshots }
+func (stateMachine) Restore(io.ReadCloser) error         { return errNoSnapshots }
+
+// Recovery describes the checkpoint that a state machine has loaded. The zero value is none.
+type Recovery struct {
+	Index              types.Index
+	Term               types.Term
+	Configuration      []byte // the latest up to Index, in Raft's encoding
+	ConfigurationIndex types.Index
+}
+
+// recoverySnapshot shows Raft a checkpoint while it starts, so that it need not read the whole
+// log. Afterwards it shows none: a follower that installed one would lack the records.
+type recoverySnapshot struct {
+	recovery  Recovery
+	withdrawn atomic.Bool
+}
+
+func (s *recoverySnapshot) List() ([]*raft.SnapshotMeta, error) {
+	if s.recovery.Index == 0 || s.withdrawn.Load() {
+		return nil, nil
+	}
+	configuration, err := DecodeConfiguration(s.recovery.Configuration)
+	return []*raft.SnapshotMeta{{
+		Version:            raft.SnapshotVersionMax,
+		ID:                 "recovery",
+		Index:              uint64(s.recovery.Index),
+		Term:               uint64(s.recovery.Term),
+		Configuration:      configuration,
+		ConfigurationIndex: uint64(s.recovery.ConfigurationIndex),
+	}}, err
+}
+
+func (*recoverySnapshot) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	return nil, nil, errNoSnapshots
+}
+
+func (*recoverySnapshot) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+	return nil, errNoSnapshots
+}
+
+// DecodeConfiguration is Raft's function of that name, with an error in place of its panic.
+func DecodeConfiguration(encoded []byte) (c raft.Configuration, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("unreadable Raft configuration: %v", cause)
+		}
+	}()
+	return raft.DecodeConfiguration(encoded), nil
+}

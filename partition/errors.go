@@ -1,0 +1,20 @@
+package partition
+
+import "errors"
+
+// Errors of a write. All but ErrOutcomeUnknown and ErrNotEnoughReplicasAfterAppend mean that it
+// was not written, and never will be.
+var (
+	ErrNotLeader                    = errors.New("this node does not lead the partition")
+	ErrOutcomeUnknown               = errors.New("the write was not confirmed, and may or may not be committed")
+	ErrNotEnoughReplicas            = errors.New("too few replicas are in sync")
+	ErrNotEnoughReplicasAfterAppend = errors.New("the write is committed, but too few replicas are in sync")
+)
+
+// Errors of a read, besides ErrNotLeader.
+var (
+	ErrOffsetOutOfRange = errors.New("the offset is outside the log")
+	ErrFencedEpoch      = errors.New("the request names an older leader epoch")
+	ErrUnknownEpoch     = errors.New("the request names a newer leader epoch")
+	ErrStorage          = errors.New("the replica cannot read its log")
+)

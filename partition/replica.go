@@ -1,0 +1,175 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"highwater/fsm"
+	"highwater/internal/notify"
+	"highwater/internal/raftgroup"
+	"highwater/internal/settings"
+	"highwater/internal/types"
+	"highwater/internal/vfs"
+	"highwater/partition/seglog"
+	"highwater/transport"
+)
+
+// Host is what the replicas of a node share.
+type Host struct {
+	FS       vfs.FS
+	Cache    *seglog.Cache
+	Mesh     *transport.Mesh
+	Ballots  *raftgroup.Ballots
+	Settings settings.Node
+	// Changed is called when a replica starts or stops leading, gains an in-sync follower, or
+	// fails. It must not block.
+	Changed func()
+}
+
+// Config describes one replica.
+type Config struct {
+	Dir      string // exists
+	Group    types.RaftGroup
+	Founders []types.Member
+	Settings settings.Topic
+	// Campaign makes the replica ask for votes at once, as the preferred leader does.
+	Campaign bool
+	Logger   hclog.Logger
+}
+
+// commitTimeout is how soon followers' high watermarks follow the leader's when writes pause.
+const commitTimeout = 100 * time.Millisecond
+
+// Replica is one run of a partition's replica. After a fault it stays stopped, and its owner
+// closes it and opens another.
+type Replica struct {
+	host     *Host
+	logger   hclog.Logger
+	log      *seglog.Log
+	group    *raftgroup.Group
+	settings atomic.Pointer[settings.Topic]
+	damage   atomic.Pointer[seglog.CorruptError] // the first that a read met
+
+	checkpoints checkpointer
+	applied     notify.Signal
+	watchers    watchers
+	running     sync.WaitGroup
+
+	mu        sync.RWMutex // guards the fields below, and the writes of lead
+	state     *fsm.State
+	lead      *Lead // nil unless leading
+	lastToken token
+	openers   openers
+}
+
+// Open recovers a replica from its directory, or starts one there.
+func Open(host *Host, c Config) (*Replica, error) {
+	if err := checkNotLost(host, c); err != nil {
+		return nil, err
+	}
+	log, err := seglog.Open(c.Dir, seglog.Options{FS: host.FS, Cache: host.Cache})
+	if err != nil {
+		return nil, err
+	}
+	r := &Replica{host: host, logger: c.Logger, log: log, state: fsm.NewState()}
+	r.Configure(c.Settings)
+	if err := r.start(c); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return r, nil
+}
+
+// checkNotLost keeps a replica whose files are gone from starting empty under its old name.
+func checkNotLost(host *Host, c Config) error {
+	ranBefore, err := host.Ballots.Has(c.Group)
+	if err != nil || !ranBefore {
+		return err
+	}
+	if exists, err := seglog.Exists(host.FS, c.Dir); err != nil || exists {
+		return err
+	}
+	return fmt.Errorf("%w: it has voted, but %s holds no log", raftgroup.ErrLostState, c.Dir)
+}
+
+func (r *Replica) start(c Config) (err error) {
+	if checkpoint, ok := r.log.Recovered(); ok {
+		if r.state, err = fsm.Restore(checkpoint.State); err != nil {
+			return err
+		}
+	}
+	r.checkpoints.init(r.log, r.state.Applied().Index)
+	recovered := raftgroup.Recovery{Index: r.state.Applied().Index, Term: r.state.Applied().Term}
+	recovered.Configuration, recovered.ConfigurationIndex = r.state.Configuration()
+	r.group, err = raftgroup.Start(raftgroup.Config{
+		ID:              c.Group,
+		Mesh:            r.host.Mesh,
+		Ballots:         r.host.Ballots,
+		Log:             logStore{r},
+		Payloads:        logStore{r},
+		Apply:           r.apply,
+		Recovered:       recovered,
+		Founders:        c.Founders,
+		ElectionTimeout: r.host.Settings.ElectionTimeout,
+		CommitTimeout:   commitTimeout,
+		Campaign:        c.Campaign,
+		OnJoin:          r.host.Changed,
+		Logger:          c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	r.running.Go(r.followRole)
+	r.running.Go(func() { r.checkpoints.run(r.group) })
+	return nil
+}
+
+// Close stops the replica. Unless it has failed, it leaves a checkpoint, so that the next Open has
+// nothing to replay.
+func (r *Replica) Close() error {
+	r.group.Stop()
+	r.running.Wait()
+	var err error
+	if errors.Is(r.group.Err(), raftgroup.ErrStopped) {
+		r.mu.Lock()
+		r.checkpoints.take(r.state)
+		r.mu.Unlock()
+		err = r.checkpoints.saveQueued()
+	}
+	return errors.Join(err, r.log.Close())
+}
+
+// Err returns the fault that has stopped the replica, or nil while it runs.
+func (r *Replica) Err() error { return r.group.Err() }
+
+// Settings returns the topic's settings.
+func (r *Replica) Settings() settings.Topic { return *r.settings.Load() }
+
+// Configure changes the topic's settings.
+func (r *Replica) Configure(s settings.Topic) {
+	r.settings.Store(&s)
+	r.log.SetLimits(seglog.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: s.SegmentAge})
+}
+
+// Maintain does what depends on time passing. The node calls it a few times a second, which spares
+// every replica a timer of its own. Members are those that the metadata group wants it to have.
+func (r *Replica) Maintain(members []types.Member) {
+	if r.Damaged() {
+		r.group.Decline()
+	}
+	r.group.Converge(raftgroup.Roster{Voters: members})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.checkpoints.takeIfStale(r.state)
+}
+
+// Peek runs f on this replica's state, which may be behind the leader's. It must not keep or change it.
+func (r *Replica) Peek(f func(*fsm.State)) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	f(r.state)
+}
