@@ -203,6 +203,10 @@ func (w *Write) Wait(ctx context.Context) (Appended, error) {
 	select {
 	case <-w.done:
 	case <-ctx.Done():
+	}
+	select {
+	case <-w.done: // even if ctx has ended too, as when the writes of one request share a deadline
+	default:
 		// A producer that hangs up without waiting still wants its records written. One that has
 		// timed out will send them again, so they need not pile up behind a stalled disk.
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {

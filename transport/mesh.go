@@ -127,5 +127,10 @@ func (m *Mesh) Peers() []types.NodeID {
 	return slices.Sorted(maps.Keys(m.peers))
 }
 
+// Await returns once a condition holds, which it checks whenever a peer comes up or goes down.
+func (m *Mesh) Await(ctx context.Context, holds func() bool) error {
+	return m.changed.Await(ctx, holds)
+}
+
 // Changed returns a channel that is closed when a peer next comes up or goes down.
 func (m *Mesh) Changed() <-chan struct{} { return m.changed.Next() }

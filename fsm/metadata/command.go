@@ -34,10 +34,11 @@ type CreateTopic struct {
 	Assignment [][]types.NodeID  `json:"assignment"`
 }
 
-// GrowTopic adds partitions to a topic that has From of them.
+// GrowTopic takes a topic From one number of partitions To another. Assignment covers the new ones.
 type GrowTopic struct {
 	ID         types.TopicID    `json:"id"`
 	From       int              `json:"from"`
+	To         int              `json:"to"`
 	Assignment [][]types.NodeID `json:"assignment"`
 }
 
@@ -146,6 +147,9 @@ func (c *CreateTopic) apply(s, next *State) error {
 func (c *GrowTopic) apply(s *State, t *Topic) error {
 	if len(t.Partitions) != c.From {
 		return refuse(ErrInvalidPartitions, "topic %q has %d partitions by now", t.Name, len(t.Partitions))
+	}
+	if len(c.Assignment) != c.To-c.From {
+		return refuse(ErrInvalidAssignment, "the topic would gain %d partitions, but %d are assigned", c.To-c.From, len(c.Assignment))
 	}
 	return s.addPartitions(t, c.Assignment)
 }

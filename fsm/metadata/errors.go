@@ -3,6 +3,8 @@ package metadata
 import (
 	"errors"
 	"fmt"
+
+	"highwater/internal/types"
 )
 
 // The kinds of Refusal, for errors.Is. Their texts cross the network, so they never change.
@@ -31,6 +33,11 @@ func refuse(kind error, format string, args ...any) error {
 
 // UnknownTopic returns the Refusal for a name that no topic has.
 func UnknownTopic(name string) error { return refuse(ErrUnknownTopic, "topic %q does not exist", name) }
+
+// UnknownPartition returns the Refusal for a partition that a topic does not have.
+func UnknownPartition(t *Topic, p types.PartitionID) error {
+	return refuse(ErrUnknownTopic, "topic %q has partitions 0 to %d, not %d", t.Name, len(t.Partitions)-1, p)
+}
 
 func (r *Refusal) Error() string { return r.Message }
 

@@ -17,7 +17,7 @@ type candidate struct {
 	topic, total load
 }
 
-// Place chooses the nodes of count new partitions, for an existing topic or (nil) a new one.
+// Place chooses the nodes of count new partitions, for a topic that need not exist yet.
 //
 // It prefers nodes that are up, then racks that the partition does not use yet, then the nodes
 // that hold least of the topic, and then those that hold least of all. The first node of each
@@ -44,7 +44,7 @@ func (s *State) candidates(topic *Topic, up func(types.NodeID) bool) []*candidat
 		nodes[i] = &candidate{Node: n, down: !up(n.ID)}
 	}
 	for _, t := range s.topics {
-		if t.Internal() != (topic != nil && topic.Internal()) {
+		if t.Internal() != topic.Internal() {
 			continue // shards carry next to no load, and must not skew users' topics
 		}
 		for _, p := range t.Partitions {

@@ -1,0 +1,145 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"highwater/fsm/metadata"
+	"highwater/internal/admin"
+	"highwater/internal/types"
+	"highwater/transport"
+)
+
+const (
+	methodReport transport.Method = "replicas.report"
+	// reportTime is how long a node has to answer before its replicas show as unknown.
+	reportTime = time.Second
+)
+
+// report is what one replica says of itself.
+type report struct {
+	admin.ReplicaStatus
+	ISR []types.NodeID `json:"isr,omitempty"` // from a leader
+}
+
+type reports map[types.PartitionID]report
+
+func (c *Cluster) serveReport(_ context.Context, serial types.TopicSerial) (reports, error) {
+	all := reports{}
+	for _, s := range c.replicas.all() {
+		if s.label.Serial == serial {
+			all[s.label.Partition] = s.report(c.Self())
+		}
+	}
+	return all, nil
+}
+
+func (s *slot) report(self types.NodeID) report {
+	r := s.replica.Load()
+	if r == nil || r.Err() != nil {
+		offline := report{ReplicaStatus: admin.ReplicaStatus{ID: self, Role: admin.RoleOffline}}
+		if problem := s.problem.Load(); problem != nil {
+			offline.Problem = *problem
+		}
+		return offline
+	}
+	rep := report{ReplicaStatus: r.Status()}
+	if lead := s.lead(); lead != nil {
+		rep.ISR = lead.InSync()
+	}
+	return rep
+}
+
+// DescribeTopic asks each replica for its own figures. It needs no quorum.
+func (c *Cluster) DescribeTopic(ctx context.Context, name string) (*admin.TopicStatus, error) {
+	state := c.State()
+	t := state.Topic(name)
+	if t == nil {
+		return nil, metadata.UnknownTopic(name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportTime)
+	defer cancel()
+	var mu sync.Mutex // guards byNode
+	byNode := map[types.NodeID]reports{}
+	var asking sync.WaitGroup
+	for _, n := range state.Nodes() {
+		asking.Go(func() {
+			if answer, err := callJSON[reports](ctx, c.mesh, n.ID, methodReport, t.Serial); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				byNode[n.ID] = answer
+			}
+		})
+	}
+	asking.Wait()
+
+	status := &admin.TopicStatus{Topic: t.Name, ID: t.ID, Settings: map[string]string{}}
+	maps.Copy(status.Settings, t.Settings)
+	for i, p := range t.Partitions {
+		status.Partitions = append(status.Partitions, describePartition(types.PartitionID(i), p.Replicas, byNode))
+	}
+	return status, nil
+}
+
+func describePartition(p types.PartitionID, replicas []types.NodeID, byNode map[types.NodeID]reports) admin.PartitionStatus {
+	s := admin.PartitionStatus{Partition: p, Leader: types.NoNode, LeaderEpoch: types.NoLeaderEpoch, ISR: []types.NodeID{}}
+	var leader *report
+	for _, node := range slices.Sorted(slices.Values(replicas)) {
+		rep, ok := byNode[node][p]
+		if !ok {
+			rep.ID, rep.Role = node, admin.RoleUnknown
+			if byNode[node] != nil {
+				rep.Role = admin.RoleOffline
+			}
+		}
+		s.Replicas = append(s.Replicas, rep.ReplicaStatus)
+		if rep.Term == nil || rep.HighWatermark == nil {
+			continue
+		}
+		s.LeaderEpoch = max(s.LeaderEpoch, rep.Term.Epoch())
+		if s.HighWatermark == nil || *rep.HighWatermark > *s.HighWatermark {
+			s.HighWatermark, s.LogStartOffset = rep.HighWatermark, rep.LogStartOffset
+		}
+		if rep.Role == admin.RoleLeader && len(rep.ISR) > 0 && (leader == nil || *rep.Term > *leader.Term) {
+			leader = &rep
+		}
+	}
+	if leader != nil {
+		s.Leader, s.LeaderEpoch, s.ISR = leader.ID, leader.Term.Epoch(), leader.ISR
+		s.HighWatermark, s.LogStartOffset = leader.HighWatermark, leader.LogStartOffset
+	}
+	return s
+}
+
+// Describe returns the cluster as this node sees it.
+func (c *Cluster) Describe() *admin.ClusterStatus {
+	state := c.State()
+	status := &admin.ClusterStatus{ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics())}
+	replicas, leaders := map[types.NodeID]int{}, map[types.NodeID]int{}
+	for _, t := range state.Topics() {
+		for i, p := range t.Partitions {
+			for _, node := range p.Replicas {
+				replicas[node]++
+			}
+			l := c.Leadership(t, types.PartitionID(i))
+			leaders[l.Leader]++
+			status.Partitions++
+			if len(l.ISR) < len(p.Replicas) {
+				status.UnderReplicated++
+			}
+		}
+	}
+	status.Leaderless = leaders[types.NoNode]
+	voters := c.metadata.group.Roster().Voters
+	for _, n := range state.Nodes() {
+		_, up := c.mesh.Up(n.ID)
+		status.Nodes = append(status.Nodes, admin.NodeStatus{
+			ID: n.ID, Up: up, Address: n.Address, PeerAddress: n.PeerAddress, Rack: n.Rack,
+			Voter: slices.Contains(voters, n.Member()), Replicas: replicas[n.ID], Leaders: leaders[n.ID],
+		})
+	}
+	return status
+}

@@ -1,0 +1,269 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"highwater/fsm/metadata"
+	"highwater/internal/datadir"
+	"highwater/internal/notify"
+	"highwater/internal/raftgroup"
+	"highwater/internal/types"
+	"highwater/partition"
+	"highwater/partition/seglog"
+)
+
+const (
+	// diskWorkers is how many replicas are opened, closed or deleted at once.
+	diskWorkers = 16
+	// A replica that has failed is opened again after a pause, which doubles while it keeps failing.
+	minRestartPause = 100 * time.Millisecond
+	maxRestartPause = 30 * time.Second
+)
+
+// replicaSet keeps this node's replicas in step with the metadata, and restarts those that fail.
+// One goroutine opens and closes them; any may look them up.
+type replicaSet struct {
+	host   *partition.Host
+	dir    *datadir.Dir
+	logger hclog.Logger
+
+	state      *metadata.State // the last one acted on
+	reconciled atomic.Uint64   // its index
+	changed    notify.Signal   // follows reconciled
+
+	mu    sync.RWMutex // guards slots
+	slots map[types.RaftGroup]*slot
+}
+
+// slot is a replica that is on disk, or should be.
+type slot struct {
+	label       datadir.Label
+	placement   atomic.Pointer[placement] // nil while the metadata does not put it here
+	replica     atomic.Pointer[partition.Replica]
+	problem     atomic.Pointer[string] // why it is not running
+	handingOver atomic.Bool
+
+	// For the set's goroutine.
+	opened, retryAt time.Time
+	pause           time.Duration
+}
+
+type placement struct {
+	topic   *metadata.Topic
+	members []types.Member // the first is the preferred leader
+}
+
+func (rs *replicaSet) load() error {
+	labels, err := rs.dir.Replicas()
+	rs.slots = map[types.RaftGroup]*slot{}
+	for _, label := range labels {
+		rs.slots[label.Group()] = &slot{label: label}
+	}
+	return err
+}
+
+func (rs *replicaSet) slot(group types.RaftGroup) *slot {
+	rs.mu.RLock()
+	defer rs.mu.RUnlock()
+	return rs.slots[group]
+}
+
+func (rs *replicaSet) all() []*slot {
+	rs.mu.RLock()
+	defer rs.mu.RUnlock()
+	return slices.Collect(maps.Values(rs.slots))
+}
+
+// lead returns the replica's leadership, or nil.
+func (s *slot) lead() *partition.Lead {
+	if r := s.replica.Load(); r != nil {
+		if lead, err := r.Lead(); err == nil {
+			return lead
+		}
+	}
+	return nil
+}
+
+// await returns once the replicas reflect the metadata up to an index.
+func (rs *replicaSet) await(ctx context.Context, index types.Index) error {
+	return rs.changed.Await(ctx, func() bool { return types.Index(rs.reconciled.Load()) >= index })
+}
+
+func (rs *replicaSet) run(ctx context.Context, m *metadataGroup) {
+	for ctx.Err() == nil {
+		applied := m.changed.Next()
+		// A new data directory replays the metadata log from its start. Until it reaches its own
+		// registration, the topics that it sees may be long gone.
+		current := m.current.Load()
+		if self, ok := current.state.Node(rs.dir.Identity.Node); ok && self.Member() == rs.dir.Identity.Member() {
+			rs.reconcile(ctx, current.state)
+			if rs.reconciled.Swap(uint64(current.Index)) != uint64(current.Index) {
+				rs.changed.Notify()
+			}
+		}
+		select {
+		case <-applied:
+		case <-time.After(tick):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (rs *replicaSet) reconcile(ctx context.Context, state *metadata.State) {
+	if state != rs.state {
+		rs.state = state
+		rs.place()
+	}
+	// Deleting comes first, as a new topic may need the directory of an old one.
+	rs.deleteDoomed()
+	rs.forEach(func(s *slot) bool { return s.placement.Load() != nil && s.needsAttention() }, func(s *slot) {
+		if ctx.Err() == nil {
+			rs.revive(s)
+		}
+	})
+}
+
+// place gives every partition that belongs here a slot, with its current members and settings.
+func (rs *replicaSet) place() {
+	for _, t := range rs.state.AllTopics() {
+		for i, p := range t.Partitions {
+			if !slices.Contains(p.Replicas, rs.dir.Identity.Node) {
+				continue
+			}
+			label := datadir.Label{Cluster: rs.dir.Identity.Cluster, Topic: t.Name, TopicID: t.ID, Serial: t.Serial, Partition: types.PartitionID(i)}
+			s := rs.slot(label.Group())
+			if s == nil {
+				s = &slot{label: label}
+				rs.mu.Lock()
+				rs.slots[label.Group()] = s
+				rs.mu.Unlock()
+			}
+			next := &placement{topic: t}
+			for _, id := range p.Replicas {
+				node, _ := rs.state.Node(id)
+				next.members = append(next.members, node.Member())
+			}
+			if old, r := s.placement.Swap(next), s.replica.Load(); r != nil && old.topic != t {
+				r.Configure(rs.host.Settings.TopicDefaults.With(t.Settings))
+			}
+		}
+	}
+}
+
+func (rs *replicaSet) forEach(due func(*slot) bool, work func(*slot)) {
+	var workers errgroup.Group
+	workers.SetLimit(diskWorkers)
+	for _, s := range rs.all() {
+		if due(s) {
+			workers.Go(func() error { work(s); return nil })
+		}
+	}
+	_ = workers.Wait() // none fails
+}
+
+func (rs *replicaSet) deleteDoomed() {
+	var topics sync.Map
+	rs.forEach(func(s *slot) bool {
+		return rs.state.Deleted(s.label.Serial) && (s.placement.Load() != nil || time.Now().After(s.retryAt))
+	}, func(s *slot) {
+		s.placement.Store(nil)
+		_ = s.close() // its files are about to go
+		if err := rs.dir.Discard(s.label); err != nil {
+			rs.setBack(s, fmt.Errorf("delete the replica: %w", err))
+			return
+		}
+		rs.logger.Info("deleted the replica of a deleted topic", "partition", s.label.Name())
+		topics.Store(s.label.Serial, nil)
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		delete(rs.slots, s.label.Group())
+	})
+	for serial := range topics.Range {
+		if err := rs.host.Ballots.Forget(serial.(types.TopicSerial)); err != nil {
+			rs.logger.Warn("cannot remove the votes of a deleted topic", "error", err)
+		}
+	}
+}
+
+func (s *slot) needsAttention() bool {
+	if r := s.replica.Load(); r != nil {
+		return r.Err() != nil
+	}
+	return time.Now().After(s.retryAt)
+}
+
+// revive closes a replica that has failed, or opens one that is not running.
+func (rs *replicaSet) revive(s *slot) {
+	if r := s.replica.Load(); r != nil {
+		if time.Since(s.opened) > maxRestartPause {
+			s.pause = 0
+		}
+		rs.setBack(s, errors.Join(r.Err(), s.close()))
+		return
+	}
+	r, err := rs.open(s)
+	if err != nil {
+		rs.setBack(s, err)
+		return
+	}
+	s.opened = time.Now()
+	s.replica.Store(r)
+	if s.problem.Swap(nil) != nil {
+		rs.logger.Info("the replica is running again", "partition", s.label.Name())
+	}
+	rs.host.Changed()
+}
+
+func (rs *replicaSet) open(s *slot) (*partition.Replica, error) {
+	dir, err := rs.dir.Claim(s.label)
+	if err != nil {
+		return nil, err
+	}
+	p := s.placement.Load()
+	return partition.Open(rs.host, partition.Config{
+		Dir:      dir,
+		Group:    s.label.Group(),
+		Founders: p.topic.Partitions[s.label.Partition].Founders,
+		Settings: rs.host.Settings.TopicDefaults.With(p.topic.Settings),
+		// After a fault it lets the others go first.
+		Campaign: p.members[0].Node == rs.dir.Identity.Node && (s.pause == 0 || len(p.members) == 1),
+		Logger:   rs.logger.With("partition", s.label.Name()),
+	})
+}
+
+func (rs *replicaSet) setBack(s *slot, err error) {
+	s.pause = min(max(2*s.pause, minRestartPause), maxRestartPause)
+	s.retryAt = time.Now().Add(s.pause)
+	problem := err.Error()
+	if _, damaged := errors.AsType[*seglog.CorruptError](err); damaged || errors.Is(err, raftgroup.ErrLostState) {
+		problem += "; " + datadir.HowToRebuild
+	}
+	if old := s.problem.Swap(&problem); old == nil || *old != problem {
+		rs.logger.Error("the replica is offline", "partition", s.label.Name(), "error", problem)
+	}
+}
+
+func (s *slot) close() error {
+	if r := s.replica.Swap(nil); r != nil {
+		return r.Close()
+	}
+	return nil
+}
+
+func (rs *replicaSet) closeAll() {
+	rs.forEach(func(*slot) bool { return true }, func(s *slot) {
+		if err := s.close(); err != nil {
+			rs.logger.Error("the replica did not close cleanly", "partition", s.label.Name(), "error", err)
+		}
+	})
+}

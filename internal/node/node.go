@@ -1,0 +1,100 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"highwater/internal/cluster"
+	"highwater/internal/datadir"
+	"highwater/internal/kafka"
+	"highwater/internal/settings"
+	"highwater/internal/types"
+)
+
+// Config describes a node, as the flags of `highwater-node run` do.
+type Config struct {
+	ID      types.NodeID
+	DataDir string
+
+	Listen, PeerListen, HTTPListen string
+	// Advertise and PeerAdvertise are where others reach the node, if not where it listens.
+	Advertise, PeerAdvertise string
+	Rack                     string
+	// Peers holds the peer address of each node, this one too. Empty is a cluster of one.
+	Peers map[types.NodeID]string
+
+	Settings settings.Node
+	Logger   hclog.Logger
+}
+
+// resignTime bounds how long a stopping node tries to hand its partitions over.
+const resignTime = 5 * time.Second
+
+// Run runs a node until ctx ends, and then hands its leadership over. Its errors are fit for an operator.
+func Run(ctx context.Context, c Config) (err error) {
+	dir, err := datadir.Open(c.DataDir, c.ID)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	ls, err := listen(c)
+	if err != nil {
+		return err
+	}
+	defer ls.close()
+	address, peerAddress, err := ls.addresses(c)
+	if err != nil {
+		return err
+	}
+
+	var ready atomic.Bool
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	web := newHTTPServer(&ready, c.Logger)
+	serving.Go(func() { _ = web.Serve(ls.http) }) // it ends with Close
+	defer func() { _ = web.Close() }()
+
+	member, err := cluster.Start(ctx, cluster.Config{
+		Dir: dir, Listener: ls.peer, Address: address, PeerAddress: peerAddress, Rack: c.Rack,
+		Peers: c.Peers, Settings: c.Settings, Logger: c.Logger,
+	})
+	if err != nil {
+		if errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	}
+	defer member.Close()
+	c.Logger.Info("ready", "node", c.ID, "cluster", member.ID(), "clients", address, "peers", peerAddress, "http", ls.http.Addr())
+	return serve(ctx, c, member, ls, &ready)
+}
+
+// serve answers clients until ctx ends or the node fails.
+func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners, ready *atomic.Bool) error {
+	// Clients are served until the handover is done, so that their writes in flight get answers.
+	clients, stopClients := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopClients()
+	server := kafka.NewServer(kafka.Config{Cluster: member, Settings: c.Settings, Logger: c.Logger})
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(clients, ls.client) }()
+	ready.Store(true)
+
+	select {
+	case err := <-served:
+		return err
+	case <-member.Done():
+	case <-ctx.Done():
+		ready.Store(false)
+		c.Logger.Info("stopping: handing leadership over")
+		resigning, cancel := context.WithTimeout(clients, resignTime)
+		defer cancel()
+		member.Resign(resigning)
+	}
+	stopClients()
+	return errors.Join(member.Err(), <-served)
+}
