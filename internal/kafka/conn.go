@@ -1,0 +1,233 @@
+package kafka
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	readBufferBytes = 8 << 10
+	// closeGrace is how long a connection that we close waits for the requests in its pipeline.
+	closeGrace = time.Second
+)
+
+var errPanic = errors.New("a handler panicked")
+
+// conn is one client connection. Its goroutine reads requests and handles the serial ones. The
+// pipeline's goroutine answers the pipelined ones, and the two never write at the same time.
+type conn struct {
+	server   *Server
+	socket   net.Conn
+	in       *bufio.Reader
+	host     string
+	memory   *wallet
+	pipeline pipeline
+	// lastReply is when a reply was last written, in Unix nanoseconds.
+	lastReply atomic.Int64
+
+	// reading ends when no further request will be taken. Its cause says why.
+	reading     context.Context
+	stopReading context.CancelCauseFunc
+	// replying ends when the client has hung up, or closeGrace after reading.
+	replying     context.Context
+	stopReplying context.CancelFunc
+}
+
+// request is a decoded request, and the memory that was taken for it.
+type request struct {
+	call
+	body                    kmsg.Request
+	frameCharge, bodyCharge int
+}
+
+func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
+	c := &conn{server: s, socket: socket, in: bufio.NewReaderSize(socket, readBufferBytes), memory: s.memory.newWallet()}
+	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
+	c.reading, c.stopReading = context.WithCancelCause(ctx)
+	c.replying, c.stopReplying = context.WithCancel(context.WithoutCancel(ctx))
+	woundDown := make(chan struct{})
+	context.AfterFunc(c.reading, func() {
+		defer close(woundDown)
+		c.interruptRead()
+		select {
+		case <-time.After(closeGrace):
+			c.stopReplying()
+		case <-c.replying.Done():
+		}
+	})
+
+	c.stopReading(c.guard(c.serveRequests))
+	c.pipeline.close()
+	c.stopReplying()
+	<-woundDown
+	c.memory.settle()
+	c.close()
+
+	if cause := context.Cause(c.reading); errors.Is(cause, errBadRequest) || errors.Is(cause, errStalled) {
+		s.warn("closed a connection", "client", socket.RemoteAddr(), "reason", cause)
+	} else {
+		s.logger.Debug("connection ended", "client", socket.RemoteAddr(), "reason", cause)
+	}
+}
+
+// guard turns a panic in f into an error, so that it costs this connection only.
+func (c *conn) guard(f func() error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			c.server.logger.Error("panic while serving a client; closing its connection",
+				"client", c.socket.RemoteAddr(), "panic", v, "stack", string(debug.Stack()))
+			err = errPanic
+		}
+	}()
+	return f()
+}
+
+// serveRequests returns the reason why the connection ends.
+func (c *conn) serveRequests() error {
+	for {
+		p, err := c.readPrefix()
+		if err != nil {
+			return err
+		}
+		if p.api.start != nil {
+			err = c.servePipelined(p)
+		} else {
+			err = c.serveSerial(p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *conn) serveSerial(p prefix) error {
+	if !c.pipeline.empty() {
+		c.watchClient(func() {}, c.pipeline.drain)
+	}
+	defer c.memory.settle()
+	if p.probesVersions() {
+		if _, err := c.readFrame(p, &c.memory[forOtherFrames]); err != nil {
+			return err
+		}
+		return c.write(encodeReply(p.correlationID, unsupportedAPIVersions(p.api)))
+	}
+	req, err := c.readRequest(p, &c.memory[forOtherFrames])
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(c.reading)
+	defer cancel()
+	var resp kmsg.Response
+	c.watchClient(cancel, func() { resp = p.api.handle(ctx, req.call, req.body) })
+	return c.write(encodeReply(p.correlationID, resp))
+}
+
+func (c *conn) servePipelined(p prefix) error {
+	req, err := c.readRequest(p, &c.memory[forProduce])
+	if err != nil {
+		return err
+	}
+	// A client that hangs up does not cancel the start: with acks=0 it may do so right after sending.
+	complete := p.api.start(c.reading, req.call, req.body)
+	frameCharge, bodyCharge := req.frameCharge, req.bodyCharge // the frame itself need not live on
+	finish := func() {
+		defer c.memory[forProduce].release(frameCharge)
+		defer c.memory[forElements].release(bodyCharge)
+		if err := c.guard(func() error { return c.answer(p, complete) }); err != nil {
+			c.pipeline.broken = true
+			c.stopReading(err)
+			c.stopReplying()
+		}
+	}
+	if !c.pipeline.tryAdd(finish) {
+		c.watchClient(func() {}, func() { c.pipeline.add(finish) })
+	}
+	return nil
+}
+
+// answer runs on the pipeline's goroutine.
+func (c *conn) answer(p prefix, complete completion) error {
+	resp, err := complete(c.replying)
+	if err != nil || resp == nil || c.pipeline.broken {
+		return err
+	}
+	return c.write(encodeReply(p.correlationID, resp))
+}
+
+// readPrefix waits for the next request, and judges its start.
+func (c *conn) readPrefix() (prefix, error) {
+	b, err := c.peek(4)
+	if err != nil {
+		return prefix{}, err
+	}
+	if _, err = c.server.parseSize(b); err != nil {
+		return prefix{}, err
+	}
+	if b, err = c.peek(prefixSize); err != nil {
+		return prefix{}, err
+	}
+	return c.server.parsePrefix(b)
+}
+
+func (c *conn) readRequest(p prefix, frames *account) (request, error) {
+	f, err := c.readFrame(p, frames)
+	if err != nil {
+		return request{}, err
+	}
+	req := request{body: p.api.newRequest(), frameCharge: f.charge}
+	req.body.SetVersion(p.version)
+	o, err := parseOutline(p, req.body.IsFlexible(), f.rest)
+	if err != nil {
+		return request{}, err
+	}
+	if o.elements > freeElements || !c.pipeline.empty() {
+		req.bodyCharge = o.elements * elementBytes
+	}
+	if err := c.memory[forElements].take(c.reading, req.bodyCharge); err != nil {
+		return request{}, err
+	}
+	if err := req.body.ReadFrom(o.body); err != nil {
+		return request{}, fmt.Errorf("%w: %s: %w", errBadRequest, p, err)
+	}
+	req.call = call{clientID: string(o.clientID), host: c.host, size: p.size, records: &c.memory[forRecords]}
+	return req, nil
+}
+
+// frame is what follows a request's prefix, and what was taken from a budget for it.
+type frame struct {
+	rest   []byte
+	charge int
+}
+
+func (c *conn) readFrame(p prefix, frames *account) (frame, error) {
+	// A client must fill the read buffer before it gets any memory, so a small frame never holds
+	// memory while we wait for its bytes.
+	total := 4 + p.size
+	if _, err := c.peek(min(total, readBufferBytes)); err != nil {
+		return frame{}, err
+	}
+	if int64(p.size) > largeFrameBytes {
+		if err := c.memory[forLargeFrames].take(c.reading, p.size); err != nil {
+			return frame{}, err
+		}
+		defer c.memory[forLargeFrames].release(p.size)
+	}
+	var f frame
+	if total > readBufferBytes || !c.pipeline.empty() {
+		f.charge = p.size
+	}
+	if err := frames.take(c.reading, f.charge); err != nil {
+		return frame{}, err
+	}
+	whole := make([]byte, total)
+	f.rest = whole[prefixSize:]
+	return f, c.readFull(whole)
+}

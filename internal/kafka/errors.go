@@ -1,0 +1,114 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"highwater/fsm"
+	"highwater/fsm/metadata"
+	"highwater/internal/batch"
+	"highwater/internal/cluster"
+	"highwater/internal/settings"
+	"highwater/partition"
+)
+
+// errorCodes gives Kafka's code for each error. The first match counts.
+var errorCodes = []struct {
+	err  error
+	code *kerr.Error
+}{
+	// Clients take most codes to mean "not written". Only a time-out leaves the outcome open, so
+	// these come first, whatever cause they wrap.
+	{partition.ErrOutcomeUnknown, kerr.RequestTimedOut},
+	{cluster.ErrOutcomeUnknown, kerr.RequestTimedOut},
+
+	{partition.ErrNotLeader, kerr.NotLeaderForPartition},
+	{partition.ErrNotEnoughReplicasAfterAppend, kerr.NotEnoughReplicasAfterAppend},
+	{partition.ErrNotEnoughReplicas, kerr.NotEnoughReplicas},
+	{partition.ErrOffsetOutOfRange, kerr.OffsetOutOfRange},
+	{partition.ErrFencedEpoch, kerr.FencedLeaderEpoch},
+	{partition.ErrUnknownEpoch, kerr.UnknownLeaderEpoch},
+	{partition.ErrStorage, kerr.KafkaStorageError},
+	{fsm.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
+	{fsm.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
+
+	{batch.ErrCorrupt, kerr.CorruptMessage},
+	{batch.ErrInvalid, kerr.InvalidRecord},
+	{batch.ErrTooLarge, kerr.MessageTooLarge},
+	{batch.ErrUnknownCodec, kerr.UnsupportedCompressionType},
+	// The one code on which every client gives up a transaction at once.
+	{batch.ErrTransactional, kerr.TransactionalIDAuthorizationFailed},
+
+	{metadata.ErrTopicExists, kerr.TopicAlreadyExists},
+	{metadata.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
+	{metadata.ErrInvalidTopic, kerr.InvalidTopicException},
+	{metadata.ErrInvalidPartitions, kerr.InvalidPartitions},
+	{metadata.ErrInvalidReplicationFactor, kerr.InvalidReplicationFactor},
+	{metadata.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
+	{settings.ErrInvalid, kerr.InvalidConfig},
+	{cluster.ErrNoController, kerr.NotController},
+
+	{context.DeadlineExceeded, kerr.RequestTimedOut},
+	{context.Canceled, kerr.RequestTimedOut},
+}
+
+// refusalError is an error that only the protocol knows, and that therefore names its own code.
+type refusalError struct {
+	code    *kerr.Error
+	message string
+}
+
+func (e *refusalError) Error() string { return e.message }
+
+func refuse(code *kerr.Error, format string, args ...any) error {
+	return &refusalError{code: code, message: fmt.Sprintf(format, args...)}
+}
+
+func errRepeated(what string) error {
+	return refuse(kerr.InvalidRequest, "the request names this %s more than once", what)
+}
+
+// errorCode returns Kafka's code for err, and 0 for nil.
+func (s *Server) errorCode(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	if refusal, ok := errors.AsType[*refusalError](err); ok {
+		return refusal.code.Code
+	}
+	for _, known := range errorCodes {
+		if errors.Is(err, known.err) {
+			return known.code.Code
+		}
+	}
+	s.warn("a request failed with an unexpected error", "error", err)
+	return kerr.UnknownServerError.Code
+}
+
+// readErrorCode is errorCode for reading a partition. A read times out when the leader cannot
+// confirm that it leads, and consumers treat REQUEST_TIMED_OUT there as fatal.
+func (s *Server) readErrorCode(err error) int16 {
+	if code := s.errorCode(err); code != kerr.RequestTimedOut.Code {
+		return code
+	}
+	return kerr.NotLeaderForPartition.Code
+}
+
+// maxMessageBytes keeps a message that quotes the client's text within what a reply can carry.
+const maxMessageBytes = 1000
+
+// explain returns the code and the message for err. kmsg drops the message where a version has none.
+func (s *Server) explain(err error) (int16, *string) {
+	if err == nil {
+		return 0, nil
+	}
+	message := err.Error()
+	if len(message) > maxMessageBytes {
+		message = message[:maxMessageBytes] + "..."
+	}
+	return s.errorCode(err), new(strings.ToValidUTF8(message, "?"))
+}

@@ -1,0 +1,170 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/batch"
+	"highwater/internal/types"
+	"highwater/partition"
+)
+
+var fetchLayout = layout{
+	int32Field, int32Field, int32Field, int32Field, int8Field, // replica, max wait, min and max bytes, isolation
+	int32Field.since(7), int32Field.since(7), // session id and epoch
+	structs(stringField, structs(int32Field, int32Field.since(9), int64Field, int64Field.since(5), int32Field)),
+	structs(stringField, values(int32Field)).since(7), // forgotten topics
+	stringField.since(11), // rack
+}
+
+// firstCreditBytes is the memory that a fetch waits for before it reads. It covers a batch of the
+// default size limit. Anything more is taken only if it is free.
+const firstCreditBytes = 1<<20 + 1<<10
+
+// fetcher gathers the reply to one Fetch. Committed batches never change, so after a wake-up it
+// keeps what it has and reads on from there.
+type fetcher struct {
+	partitions []*fetchedPartition
+	memory     *account
+	// bytes is what the partitions hold, and credit what memory was taken beyond that.
+	bytes, credit      int
+	minBytes, maxBytes int
+	// final says that waiting cannot improve the reply: a partition failed, or has more than fits.
+	final bool
+}
+
+// fetchedPartition is one partition's part of the request and of the reply.
+type fetchedPartition struct {
+	id      types.PartitionID
+	replica *partition.Replica
+	epoch   types.LeaderEpoch
+	next    types.Offset
+	room    int
+
+	batches                 []batch.Batch
+	highWatermark, logStart types.Offset
+	err                     error
+	errorCode               int16
+}
+
+func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg.Response {
+	reply := &fetchReply{FetchResponse: req.ResponseKind().(*kmsg.FetchResponse)}
+	// Session id 0 in the reply declines a session, so none exists that a request could continue.
+	if req.Version >= 7 && req.SessionEpoch != 0 && req.SessionEpoch != -1 {
+		reply.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return reply
+	}
+	f := &fetcher{memory: c.records, minBytes: int(req.MinBytes), maxBytes: int(min(int64(req.MaxBytes), s.settings.FetchMaxBytes))}
+	for name, partitions := range byTopic(req.Topics, func(t kmsg.FetchRequestTopic) (string, []kmsg.FetchRequestTopicPartition) {
+		return t.Topic, t.Partitions
+	}) {
+		topic := fetchedTopic{name: name}
+		for in := range distinct(partitions, func(p kmsg.FetchRequestTopicPartition) int32 { return p.Partition }) {
+			p := &fetchedPartition{
+				id: types.PartitionID(in.Partition), epoch: types.LeaderEpoch(in.CurrentLeaderEpoch),
+				next: types.Offset(in.FetchOffset), room: int(in.PartitionMaxBytes),
+			}
+			p.replica, p.err = s.cluster.Replica(name, p.id)
+			topic.partitions = append(topic.partitions, p)
+		}
+		reply.topics, f.partitions = append(reply.topics, topic), append(f.partitions, topic.partitions...)
+	}
+
+	f.gather(ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxTimeout))
+
+	for _, p := range f.partitions {
+		if p.err == nil {
+			continue
+		}
+		p.batches, p.highWatermark, p.logStart = nil, types.NoOffset, types.NoOffset
+		p.errorCode = s.readErrorCode(p.err)
+		if p.errorCode == kerr.KafkaStorageError.Code && req.Version < 6 { // older clients do not know the code
+			p.errorCode = kerr.NotLeaderForPartition.Code
+		}
+	}
+	return reply
+}
+
+// gather reads until the reply is due.
+func (f *fetcher) gather(ctx context.Context, maxWait time.Duration) {
+	if f.read(ctx); f.due() || maxWait <= 0 {
+		return
+	}
+	wake := make(chan struct{}, 1)
+	wake <- struct{}{} // for what was committed before the watches began
+	for _, p := range f.partitions {
+		stop := p.replica.Watch(wake)
+		defer stop()
+	}
+	expiry := time.NewTimer(maxWait)
+	defer expiry.Stop()
+	for !f.due() {
+		select {
+		case <-wake:
+			f.read(ctx)
+		case <-expiry.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (f *fetcher) due() bool { return f.final || f.bytes >= f.minBytes || len(f.partitions) == 0 }
+
+// read adds what each partition has committed since the last call, as far as it fits.
+func (f *fetcher) read(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	for _, p := range f.partitions {
+		if p.err == nil {
+			p.err = f.readPartition(ctx, p)
+		}
+		f.final = f.final || p.err != nil || p.next < p.highWatermark
+	}
+	f.memory.release(f.credit)
+	f.credit = 0
+}
+
+func (f *fetcher) readPartition(ctx context.Context, p *fetchedPartition) error {
+	for needed := firstCreditBytes; ; {
+		// Only a fetch that holds no memory may wait for some, or fetches could wait for each other.
+		if f.bytes == 0 && f.credit < needed {
+			f.memory.release(f.credit)
+			f.credit = 0
+			if err := f.memory.take(ctx, needed); err != nil {
+				return err
+			}
+			f.credit = needed
+		}
+		room := max(min(p.room, f.maxBytes-f.bytes), 0)
+		f.extendCredit(room)
+		got, err := p.replica.Fetch(ctx, partition.FetchQuery{
+			Offset: p.next, Epoch: p.epoch, MaxBytes: min(room, f.credit), AtLeastOne: f.bytes == 0,
+		})
+		if err != nil {
+			return err
+		}
+		if !f.extendCredit(got.Bytes) { // a huge first batch: drop it until there is memory for it
+			needed = got.Bytes
+			continue
+		}
+		f.bytes, f.credit = f.bytes+got.Bytes, f.credit-got.Bytes
+		p.room, p.highWatermark, p.logStart = p.room-got.Bytes, got.HighWatermark, got.LogStart
+		if n := len(got.Batches); n > 0 {
+			p.batches, p.next = append(p.batches, got.Batches...), got.Batches[n-1].NextOffset()
+		}
+		return nil
+	}
+}
+
+// extendCredit raises the credit to n bytes if that takes no waiting.
+func (f *fetcher) extendCredit(n int) bool {
+	if n > f.credit && f.memory.tryTake(n-f.credit) {
+		f.credit = n
+	}
+	return n <= f.credit
+}

@@ -1,0 +1,127 @@
+package kafka
+
+import (
+	"context"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"highwater/internal/settings"
+	"highwater/internal/units"
+)
+
+const (
+	// largeFrameBytes is above what clients send by default.
+	largeFrameBytes = 2 * units.MiB
+	// elementBytes estimates what one array element costs, decoded and in the reply.
+	elementBytes = 256
+	// freeElements, and a frame that fits the read buffer, are free for a connection's only request.
+	// So metadata, heartbeats and small fetches never wait for memory.
+	freeElements = 128
+)
+
+// purpose names one of the node's memory budgets. A request takes from them in this order, so
+// requests cannot wait for each other in a circle.
+type purpose int
+
+const (
+	// forLargeFrames is held besides forProduce while a large frame arrives, so that clients which
+	// announce such frames and stall cannot take all of that budget.
+	forLargeFrames purpose = iota
+	forProduce             // Produce frames, until they are answered
+	forOtherFrames         // the frames of other APIs, which must not queue behind producers
+	forElements            // decoded requests and their replies
+	forRecords             // the batches in Fetch replies
+	purposes
+)
+
+// budget is an amount of memory that all connections share, first come first served.
+type budget struct {
+	free    *semaphore.Weighted
+	waiters atomic.Int32
+}
+
+type budgets [purposes]budget
+
+// budgetSizes makes each budget at least as large as the most that one request can ask of it.
+func budgetSizes(s settings.Node) [purposes]int64 {
+	return [purposes]int64{
+		forLargeFrames: max(s.QueuedRequestBytes/2, s.MaxRequestBytes),
+		forProduce:     max(s.QueuedRequestBytes, s.MaxRequestBytes),
+		forOtherFrames: 16 * units.MiB,
+		forElements:    2 * maxElements * elementBytes,
+		forRecords:     max(2*s.FetchMaxBytes, 32*units.MiB),
+	}
+}
+
+func newBudgets(s settings.Node) *budgets {
+	var b budgets
+	for p, size := range budgetSizes(s) {
+		b[p].free = semaphore.NewWeighted(size)
+	}
+	return &b
+}
+
+// account is what one connection holds of one budget.
+type account struct {
+	budget *budget
+	held   atomic.Int64
+}
+
+// take waits until n bytes are free.
+func (a *account) take(ctx context.Context, n int) error {
+	if a.tryTake(n) {
+		return nil
+	}
+	a.budget.waiters.Add(1)
+	defer a.budget.waiters.Add(-1)
+	if err := a.budget.free.Acquire(ctx, int64(n)); err != nil {
+		return err
+	}
+	a.held.Add(int64(n))
+	return nil
+}
+
+// tryTake takes n bytes if they are free and nobody waits for them.
+func (a *account) tryTake(n int) bool {
+	if n > 0 && !a.budget.free.TryAcquire(int64(n)) {
+		return false
+	}
+	a.held.Add(int64(n))
+	return true
+}
+
+func (a *account) release(n int) {
+	if n > 0 {
+		a.held.Add(-int64(n))
+		a.budget.free.Release(int64(n))
+	}
+}
+
+// wallet holds a connection's accounts.
+type wallet [purposes]account
+
+func (b *budgets) newWallet() *wallet {
+	var w wallet
+	for p := range w {
+		w[p].budget = &b[p]
+	}
+	return &w
+}
+
+// settle gives everything back. The connection must have no request in progress.
+func (w *wallet) settle() {
+	for p := range w {
+		w[p].release(int(w[p].held.Load()))
+	}
+}
+
+// inTheWay reports whether a request waits for memory of which this connection holds some.
+func (w *wallet) inTheWay() bool {
+	for p := range w {
+		if w[p].held.Load() > 0 && w[p].budget.waiters.Load() > 0 {
+			return true
+		}
+	}
+	return false
+}

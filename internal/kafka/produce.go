@@ -1,0 +1,154 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/batch"
+	"highwater/internal/types"
+	"highwater/partition"
+)
+
+var produceLayout = layout{
+	stringField.since(3), int16Field, int32Field, // transactional id, acks, timeout
+	structs(stringField, structs(int32Field, bytesField)),
+}
+
+const (
+	// firstBatchVersion is the first Produce with record batches. Older ones are listed, because
+	// librdkafka 2.0 otherwise stops compressing, but they are refused.
+	firstBatchVersion = 3
+	firstZstdVersion  = 7
+)
+
+// production is a Produce request whose batches have entered their partitions, or been refused.
+type production struct {
+	server   *Server
+	acks     partition.Acks
+	deadline time.Time
+	resp     *kmsg.ProduceResponse
+	writes   []pendingWrite
+	failure  error // the first, if any
+}
+
+// pendingWrite is a batch on its way, and the place of its result in the response.
+type pendingWrite struct {
+	write            *partition.Write
+	topic, partition int
+}
+
+func (s *Server) produce(ctx context.Context, c call, req *kmsg.ProduceRequest) completion {
+	p := &production{server: s, acks: partition.Acks(req.Acks), resp: req.ResponseKind().(*kmsg.ProduceResponse)}
+	limit := timeout(req.TimeoutMillis)
+	if p.acks != partition.AcksAll {
+		limit = max(limit, defaultTimeout) // in Kafka the timeout only bounds the wait for replicas
+	}
+	p.deadline = time.Now().Add(limit)
+	ctx, cancel := context.WithDeadline(ctx, p.deadline)
+	defer cancel()
+
+	refusal := checkProduce(req)
+	for name, partitions := range byTopic(req.Topics, func(t kmsg.ProduceRequestTopic) (string, []kmsg.ProduceRequestTopicPartition) {
+		return t.Topic, t.Partitions
+	}) {
+		topic := kmsg.NewProduceResponseTopic()
+		topic.Topic = name
+		for in, repeated := range distinct(partitions, func(p kmsg.ProduceRequestTopicPartition) int32 { return p.Partition }) {
+			out := kmsg.NewProduceResponseTopicPartition()
+			out.Partition, out.BaseOffset = in.Partition, int64(types.NoOffset)
+			if refusal != nil {
+				p.fail(&out, refusal)
+			} else if repeated {
+				p.fail(&out, errRepeated("partition"))
+			} else if write, err := p.append(ctx, c, name, in); err != nil {
+				p.fail(&out, err)
+			} else {
+				p.writes = append(p.writes, pendingWrite{write, len(p.resp.Topics), len(topic.Partitions)})
+			}
+			topic.Partitions = append(topic.Partitions, out)
+		}
+		p.resp.Topics = append(p.resp.Topics, topic)
+	}
+	return p.complete
+}
+
+func checkProduce(req *kmsg.ProduceRequest) error {
+	switch acks := partition.Acks(req.Acks); {
+	case req.Version < firstBatchVersion:
+		return refuse(kerr.UnsupportedVersion, "Produce v%d carries a message format from before Kafka 0.11", req.Version)
+	case acks != partition.AcksAll && acks != partition.AcksLeader && acks != partition.AcksNone:
+		return refuse(kerr.InvalidRequiredAcks, "acks is %d; use -1, 0 or 1", req.Acks)
+	case req.TransactionID != nil:
+		return fmt.Errorf("%w: produce without a transactional id", batch.ErrTransactional)
+	}
+	return nil
+}
+
+func (p *production) append(ctx context.Context, c call, topic string, in kmsg.ProduceRequestTopicPartition) (*partition.Write, error) {
+	replica, err := p.server.cluster.Replica(topic, types.PartitionID(in.Partition))
+	if err != nil {
+		return nil, err
+	}
+	b, err := p.validate(ctx, in.Records, replica.Settings().MaxMessageBytes)
+	if err != nil {
+		return nil, err
+	}
+	// The log's cache keeps the batch, and with it the frame that it points into.
+	if len(b) < c.size/2 {
+		b = bytes.Clone(b)
+	}
+	return replica.Append(ctx, b, p.acks)
+}
+
+func (p *production) validate(ctx context.Context, raw []byte, maxBytes int64) (batch.Batch, error) {
+	b, err := batch.Parse(raw)
+	if err != nil {
+		return nil, err
+	}
+	if b.Codec() == batch.Zstd && p.resp.Version < firstZstdVersion {
+		return nil, fmt.Errorf("%w: zstd needs Produce v%d", batch.ErrUnknownCodec, firstZstdVersion)
+	}
+	if b.Codec() != batch.None {
+		if err := p.server.decompressions.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer p.server.decompressions.Release(1)
+	}
+	return batch.Validate(b, batch.Limits{MaxBytes: maxBytes, MaxDecompressedBytes: p.server.settings.MaxDecompressedBytes})
+}
+
+func (p *production) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
+	out.ErrorCode, out.ErrorMessage = p.server.explain(err)
+	if p.failure == nil {
+		p.failure = err
+	}
+}
+
+func (p *production) complete(replying context.Context) (kmsg.Response, error) {
+	ctx, cancel := context.WithDeadline(replying, p.deadline)
+	defer cancel()
+	for _, w := range p.writes {
+		out := &p.resp.Topics[w.topic].Partitions[w.partition]
+		appended, err := w.write.Wait(ctx)
+		if err != nil {
+			p.fail(out, err)
+			continue
+		}
+		out.BaseOffset = int64(appended.BaseOffset)
+		out.LogStartOffset = int64(appended.LogStart)
+		out.LogAppendTime = int64(appended.AppendTime)
+	}
+	switch {
+	case p.acks != partition.AcksNone:
+		return p.resp, nil
+	case p.failure != nil && replying.Err() == nil:
+		// Losing its connection is the only way in which such a producer learns to refresh its metadata.
+		return nil, fmt.Errorf("a produce with acks=0 failed: %w", p.failure)
+	}
+	return nil, nil
+}

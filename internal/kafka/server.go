@@ -1,0 +1,119 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
+
+	"highwater/internal/cluster"
+	"highwater/internal/settings"
+)
+
+const (
+	// maxDecompressions bounds the batches being validated at once, and so their decoders' memory.
+	maxDecompressions = 8
+	// maxTimeSearches does the same for ListOffsets, which reads and decompresses a batch.
+	maxTimeSearches  = 4
+	acceptRetryDelay = 100 * time.Millisecond
+)
+
+// Config is what a Server needs.
+type Config struct {
+	Cluster  *cluster.Cluster
+	Settings settings.Node
+	Logger   hclog.Logger
+}
+
+// Server answers Kafka clients for one node.
+type Server struct {
+	cluster  *cluster.Cluster
+	settings settings.Node
+	logger   hclog.Logger
+	apis     []api
+
+	memory         *budgets
+	connections    *semaphore.Weighted
+	decompressions *semaphore.Weighted
+	timeSearches   *semaphore.Weighted
+
+	// lastWarning is the second, in Unix time, in which warn last logged.
+	lastWarning atomic.Int64
+}
+
+// NewServer returns a server that is ready to Serve.
+func NewServer(c Config) *Server {
+	s := &Server{
+		cluster:        c.Cluster,
+		settings:       c.Settings,
+		logger:         c.Logger,
+		memory:         newBudgets(c.Settings),
+		connections:    semaphore.NewWeighted(int64(c.Settings.MaxConnections)),
+		decompressions: semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), maxDecompressions))),
+		timeSearches:   semaphore.NewWeighted(maxTimeSearches),
+	}
+	s.apis = s.servedAPIs()
+	return s
+}
+
+// Serve answers the clients of l until ctx ends. It then closes l, sends the replies that are
+// ready or nearly so, and returns nil once every connection is closed.
+func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	running.Go(func() {
+		<-serving.Done()
+		_ = l.Close()
+	})
+
+	for {
+		socket, err := l.Accept()
+		switch {
+		case err == nil && s.connections.TryAcquire(1):
+			running.Go(func() {
+				defer s.connections.Release(1)
+				s.serveConn(serving, socket)
+			})
+		case err == nil:
+			s.warn("refused a connection; raise max.connections", "client", socket.RemoteAddr(), "limit", s.settings.MaxConnections)
+			_ = socket.Close()
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("accepting Kafka clients: %w", err)
+		default: // such as a lack of file descriptors, which passes
+			s.warn("cannot accept a connection", "error", err)
+			select {
+			case <-time.After(acceptRetryDelay):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (s *Server) findAPI(key int16) *api {
+	for i := range s.apis {
+		if s.apis[i].key == key {
+			return &s.apis[i]
+		}
+	}
+	return nil
+}
+
+// warn logs what a client can cause at will: one warning a second, and the rest at debug level.
+func (s *Server) warn(message string, args ...any) {
+	level, now := hclog.Debug, time.Now().Unix()
+	if s.lastWarning.Swap(now) != now {
+		level = hclog.Warn
+	}
+	s.logger.Log(level, message, args...)
+}

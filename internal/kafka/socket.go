@@ -1,0 +1,160 @@
+package kafka
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"time"
+)
+
+// A transfer is judged once a tick. It may be slow, unless it holds memory that others wait for.
+// Counting ticks instead of reading the clock keeps a pause of this process from being blamed on clients.
+const (
+	tick = 500 * time.Millisecond
+	// minBytesPerTick is the pace, 128 KiB/s, below which a tick counts as slow.
+	minBytesPerTick = 64 << 10
+	// patience is how many slow ticks in a row others must put up with.
+	patience = 4
+	// maxTicks is how long they must put up with a transfer at any pace.
+	maxTicks = 60
+
+	// watchDelay spares quick requests the goroutine of watchClient.
+	watchDelay = 100 * time.Millisecond
+)
+
+var (
+	errIdle    = errors.New("idle for longer than connections.max.idle.ms")
+	errStalled = errors.New("the client stalled in the middle of a request or reply")
+)
+
+func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
+
+// interruptRead wakes a blocked read. Cancel the reader's context first: a reader checks it after
+// setting its own deadline, so that one of the two always takes effect.
+func (c *conn) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
+
+// peek waits until the next n bytes are in the read buffer.
+func (c *conn) peek(n int) ([]byte, error) {
+	idle := c.server.settings.ConnectionsMaxIdle
+	for deadline := time.Now().Add(idle); ; {
+		if c.in.Buffered() < n {
+			_ = c.socket.SetReadDeadline(deadline) // on a closed socket the read fails too
+		}
+		if err := c.reading.Err(); err != nil {
+			return nil, err
+		}
+		b, err := c.in.Peek(n)
+		if !timedOut(err) {
+			return b, c.checkRead(err)
+		}
+		// A client that waits for our replies is not idle.
+		if deadline = time.Now().Add(idle); c.pipeline.empty() {
+			deadline = time.Unix(0, c.lastReply.Load()).Add(idle)
+		}
+		if time.Until(deadline) <= 0 {
+			return nil, errIdle
+		}
+	}
+}
+
+// checkRead notes that the client is gone, if err says so.
+func (c *conn) checkRead(err error) error {
+	if err != nil && !timedOut(err) {
+		c.stopReplying()
+	}
+	return err
+}
+
+func (c *conn) readFull(into []byte) error {
+	if c.in.Buffered() >= len(into) {
+		_, err := c.in.Read(into)
+		return err
+	}
+	return c.transfer(c.reading, c.socket.SetReadDeadline, func() (int64, error) {
+		n, err := io.ReadFull(c.in, into)
+		into = into[n:]
+		return int64(n), c.checkRead(err)
+	})
+}
+
+func (c *conn) write(frame net.Buffers) error {
+	defer func() { c.lastReply.Store(time.Now().UnixNano()) }()
+	return c.transfer(c.replying, c.socket.SetWriteDeadline, func() (int64, error) { return frame.WriteTo(c.socket) })
+}
+
+// transfer calls move, which goes on where it stopped, until it ends other than by its deadline.
+func (c *conn) transfer(ctx context.Context, setDeadline func(time.Time) error, move func() (int64, error)) error {
+	for ticks, slowTicks := 1, 0; ; ticks++ {
+		_ = setDeadline(time.Now().Add(tick)) // on a closed socket move fails too
+		n, err := move()
+		if !timedOut(err) {
+			return err
+		}
+		if slowTicks++; n >= minBytesPerTick {
+			slowTicks = 0
+		}
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case time.Duration(ticks)*tick >= c.server.settings.ConnectionsMaxIdle,
+			(slowTicks >= patience || ticks >= maxTicks) && c.memory.inTheWay():
+			return errStalled
+		}
+	}
+}
+
+// watchClient runs wait, which must not read from the socket. Meanwhile it calls interrupt if the
+// client hangs up, or if the wait is long and holds memory that others need.
+func (c *conn) watchClient(interrupt, wait func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	watcher := time.AfterFunc(watchDelay, func() {
+		defer close(stopped)
+		c.watch(ctx, interrupt)
+	})
+	defer func() {
+		stop()
+		if !watcher.Stop() {
+			c.interruptRead()
+			<-stopped
+		}
+	}()
+	wait()
+}
+
+// watch reads ahead into the buffer, since only a read shows that a client has hung up.
+func (c *conn) watch(ctx context.Context, interrupt func()) {
+	for start := time.Now(); ; {
+		_ = c.socket.SetReadDeadline(time.Now().Add(tick))
+		if ctx.Err() != nil {
+			return
+		}
+		_, err := c.in.Peek(c.in.Buffered() + 1)
+		if errors.Is(err, bufio.ErrBufferFull) {
+			select {
+			case <-time.After(tick):
+			case <-ctx.Done():
+			}
+		} else if c.checkRead(err) != nil && !timedOut(err) {
+			interrupt()
+			return
+		}
+		if time.Since(start) >= patience*tick && c.memory.inTheWay() {
+			interrupt()
+		}
+	}
+}
+
+// close ends the connection. Closing a socket that has unread input resets it, which discards
+// replies still on their way, so after a recent reply the client gets a tick to close first.
+func (c *conn) close() {
+	if tcp, ok := c.socket.(*net.TCPConn); ok && time.Since(time.Unix(0, c.lastReply.Load())) < tick {
+		_ = tcp.CloseWrite()
+		_ = tcp.SetReadDeadline(time.Now().Add(tick))
+		_, _ = io.Copy(io.Discard, tcp)
+	}
+	_ = c.socket.Close()
+}
