@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"highwater/internal/cluster"
+	"highwater/internal/notify"
 	"highwater/internal/settings"
 	"highwater/internal/types"
 )
@@ -36,6 +38,15 @@ type Coordinator struct {
 
 	shardsMu sync.RWMutex // guards shards
 	shards   map[types.RaftGroup]*shard
+}
+
+// New returns a node's coordinator. It takes other nodes' calls at once, and serves groups during Run.
+func New(member *cluster.Cluster, s settings.Node, logger hclog.Logger) *Coordinator {
+	c := newCoordinator(clusterHost{member}, s, logger)
+	member.Handle(methodOrder, func(ctx context.Context, _ types.NodeID, body []byte) ([]byte, error) {
+		return c.serveOrder(ctx, body)
+	})
+	return c
 }
 
 func newCoordinator(h host, s settings.Node, logger hclog.Logger) *Coordinator {
@@ -160,7 +171,7 @@ func (c *Coordinator) awaitShard(ctx context.Context, id types.RaftGroup) (*shar
 		if leader := c.host.leader(id); leader != types.NoNode && leader != c.host.self() {
 			return nil, errLedElsewhere
 		}
-		signal(c.wanted)
+		notify.Poke(c.wanted)
 		if !pause(ctx) {
 			return nil, ErrUnavailable
 		}
@@ -199,13 +210,5 @@ func (c *Coordinator) pauser() func(context.Context) bool {
 		case <-ctx.Done():
 		}
 		return ctx.Err() == nil
-	}
-}
-
-// signal wakes whoever reads a channel of capacity one.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

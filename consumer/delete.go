@@ -10,6 +10,7 @@ import (
 
 	"highwater/consumer/membership"
 	"highwater/fsm/metadata"
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -45,7 +46,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupID string) error {
 	if err != nil {
 		return err
 	}
-	defer signal(s.deleteWake) // for whatever is left over
+	defer notify.Poke(s.deleteWake) // for whatever is left over
 	if s.await(ctx, marked) != nil {
 		return ErrOutcomeUnknown
 	}
@@ -165,7 +166,7 @@ func (s *shard) expire(g *group, state *metadata.State, now time.Time) {
 	if !g.deleting && g.members.Vacant() && now.Sub(g.lastActive) >= keep {
 		s.logger.Info("an idle group expired", "group", hclog.Quote(g.name), "offsets", len(g.partitions))
 		s.markDeleted(g)
-		signal(s.deleteWake)
+		notify.Poke(s.deleteWake)
 	}
 }
 

@@ -5,7 +5,10 @@ import (
 
 	"highwater/fsm"
 	"highwater/fsm/metadata"
+	"highwater/internal/cluster"
 	"highwater/internal/types"
+	"highwater/partition"
+	"highwater/transport"
 )
 
 // host is what a coordinator needs from its node. Tests have one that delays and loses calls at will.
@@ -34,4 +37,60 @@ type lead interface {
 	View(ctx context.Context, f func(*fsm.State)) error
 	// Peek shows the state, which may be stale.
 	Peek(f func(*fsm.State))
+}
+
+const methodOrder transport.Method = "offsets.order"
+
+// clusterHost is the host of a real node.
+type clusterHost struct{ cluster *cluster.Cluster }
+
+func (h clusterHost) self() types.NodeID                 { return h.cluster.Self() }
+func (h clusterHost) metadata() *metadata.State          { return h.cluster.State() }
+func (h clusterHost) leadershipChanged() <-chan struct{} { return h.cluster.LeadershipChanged() }
+
+func (h clusterHost) makeShards(ctx context.Context) error {
+	_, err := h.cluster.CoordinatorTopic(ctx)
+	return err
+}
+
+func (h clusterHost) leader(p types.RaftGroup) types.NodeID {
+	topic := h.cluster.State().TopicBySerial(p.Topic())
+	if topic == nil || !topic.Has(p.Partition()) {
+		return types.NoNode
+	}
+	return h.cluster.Leadership(topic, p.Partition()).Leader
+}
+
+func (h clusterHost) lead(p types.RaftGroup) (lead, error) {
+	replica, err := h.cluster.LocalReplica(p)
+	if err != nil {
+		return nil, err
+	}
+	l, err := replica.Lead()
+	if err != nil {
+		return nil, err
+	}
+	return replicaLead{l, replica}, nil
+}
+
+func (h clusterHost) call(ctx context.Context, node types.NodeID, body []byte) ([]byte, error) {
+	return h.cluster.Call(ctx, node, methodOrder, body)
+}
+
+type replicaLead struct {
+	*partition.Lead
+	replica *partition.Replica
+}
+
+func (l replicaLead) Peek(f func(*fsm.State)) { l.replica.Peek(f) }
+
+func (l replicaLead) Propose(ctx context.Context, c fsm.Command) (func(context.Context) error, error) {
+	w, err := l.Lead.Propose(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error {
+		_, err := w.Wait(ctx)
+		return err
+	}, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"highwater/consumer/membership"
 	"highwater/fsm"
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -35,13 +36,13 @@ type shard struct {
 	ended      chan struct{} // closed once the shard serves no more
 	storeWake  chan struct{}
 	deleteWake chan struct{}
+	progress   notify.Signal // records have been stored
 
 	mu       sync.Mutex // guards the fields below, and every group
 	groups   map[string]*group
-	bytes    int           // of all groups
-	sequence uint64        // of the last fence
-	unstored []*group      // in the order of their changes
-	progress chan struct{} // closed and replaced whenever records have been stored
+	bytes    int      // of all groups
+	sequence uint64   // of the last fence
+	unstored []*group // in the order of their changes
 }
 
 // loadShard reads the records that earlier terms left.
@@ -50,7 +51,7 @@ func loadShard(c *Coordinator, id types.RaftGroup, shards int, l lead) (*shard, 
 		Coordinator: c, id: id, lead: l,
 		maxGroups: (c.settings.MaxGroups + shards - 1) / shards,
 		ended:     make(chan struct{}), storeWake: make(chan struct{}, 1), deleteWake: make(chan struct{}, 1),
-		groups: map[string]*group{}, progress: make(chan struct{}),
+		groups: map[string]*group{},
 	}
 	s.config = membership.Config{
 		InitialDelay:      c.settings.GroupInitialRebalanceDelay,

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"highwater/fsm"
+	"highwater/internal/notify"
 )
 
 // receipt names a version of a group's record.
@@ -20,7 +21,7 @@ func (s *shard) changed(g *group) {
 	if !g.queued {
 		g.queued = true
 		s.unstored = append(s.unstored, g)
-		signal(s.storeWake)
+		notify.Poke(s.storeWake)
 	}
 }
 
@@ -34,8 +35,9 @@ func (s *shard) remove(g *group) {
 // await returns once a record is stored in that version or a later one.
 func (s *shard) await(ctx context.Context, r receipt) error {
 	for {
+		progress := s.progress.Next()
 		s.mu.Lock()
-		stored, progress := r.group.stored >= r.version, s.progress
+		stored := r.group.stored >= r.version
 		s.mu.Unlock()
 		if stored {
 			return nil
@@ -74,9 +76,8 @@ func (s *shard) storeRecords(ctx context.Context) {
 		for _, r := range receipts {
 			r.group.stored = r.version
 		}
-		close(s.progress)
-		s.progress = make(chan struct{})
 		s.mu.Unlock()
+		s.progress.Notify()
 	}
 }
 
