@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/internal/batch"
@@ -113,8 +112,15 @@ func TestValidateRefusesEveryTruncatedStream(t *testing.T) {
 }
 
 func TestValidateRefusesS2AsSnappy(t *testing.T) {
-	plain := batchtest.Build(batchtest.Spec{Values: slices.Repeat([]string{strings.Repeat("abcdefg", 20)}, 20)})
-	if _, err := batch.Validate(holding(batch.Snappy, 20, s2.Encode(nil, plain[61:])), batch.Limits{}); !errors.Is(err, batch.ErrInvalid) {
+	// A record whose value is nine bytes: a literal, and two copies of four bytes from one back.
+	block := func(lastOffset byte) []byte {
+		return slices.Concat([]byte{16, 6 << 2}, varints(15, 0, 0, 0, -1, 9), []byte{'x', 1, 1, 1, lastOffset, 0, 0})
+	}
+	if _, err := batch.Validate(holding(batch.Snappy, 1, block(1)), batch.Limits{}); err != nil {
+		t.Fatal(err)
+	}
+	// In S2, offset 0 repeats the previous one.
+	if _, err := batch.Validate(holding(batch.Snappy, 1, block(0)), batch.Limits{}); !errors.Is(err, batch.ErrInvalid) {
 		t.Errorf("got %v, want %v", err, batch.ErrInvalid)
 	}
 }

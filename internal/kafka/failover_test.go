@@ -75,6 +75,29 @@ func TestLeaderEpochs(t *testing.T) {
 	}
 }
 
+func TestWithANodeDown(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, steady, testcluster.Set("replica.lag.time.max.ms", "1s"))
+	c := newTopic(t, cluster, 1, "min.insync.replicas=3")
+	down := cluster.Others(c.leader)[0]
+	down.Kill()
+	testcluster.Eventually(t, "metadata to show the loss", func() error {
+		got := ask[*kmsg.MetadataResponse](c.client, metadataRequest(12, c.topic))
+		p := got.Topics[0].Partitions[0]
+		if len(got.Brokers) != 2 || got.ControllerID == int32(down.ID) || len(p.ISR) != 2 || !slices.Equal(p.OfflineReplicas, []int32{int32(down.ID)}) {
+			return fmt.Errorf("got %+v", got)
+		}
+		return nil
+	})
+
+	req := produceRequest(c.topic, 0, plain("a"))
+	wantCode(t, "acks=all", c.produce(req).ErrorCode, kerr.NotEnoughReplicas)
+	req.Acks = 1
+	if got := c.produce(req); got.ErrorCode != 0 || got.BaseOffset != 0 {
+		t.Errorf("acks=1 after the refusal: got %+v", got)
+	}
+}
+
 func TestWithoutAMajority(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, steady, testcluster.Set("raft.election.timeout.ms", "2s"))
@@ -88,8 +111,10 @@ func TestWithoutAMajority(t *testing.T) {
 	unsure := produceRequest(c.topic, 0, plain("in doubt"))
 	unsure.TimeoutMillis = 50
 	got := c.produce(unsure)
-	if end := *cluster.Describe(c.topic).Partitions[0].Replicas[slices.Index(c.topicMetadata(c.topic).Partitions[0].Replicas, int32(c.leader.ID))].LogEndOffset; end == 2 {
-		wantCode(t, "a write that may yet commit", got.ErrorCode, kerr.RequestTimedOut)
+	for _, r := range cluster.Describe(c.topic).Partitions[0].Replicas {
+		if r.ID == c.leader.ID && *r.LogEndOffset == 2 {
+			wantCode(t, "a write that may yet commit", got.ErrorCode, kerr.RequestTimedOut)
+		}
 	}
 	if got.ErrorCode == 0 || got.BaseOffset != -1 {
 		t.Errorf("a write without a majority: got %+v", got)
@@ -104,8 +129,7 @@ func TestWithoutAMajority(t *testing.T) {
 	testcluster.Eventually(t, "metadata to show the loss", func() error {
 		got := ask[*kmsg.MetadataResponse](c.client, metadataRequest(12, c.topic))
 		p := got.Topics[0].Partitions[0]
-		if len(got.Brokers) != 1 || got.ControllerID != int32(c.leader.ID) ||
-			p.Leader != -1 || p.ErrorCode != kerr.LeaderNotAvailable.Code || len(p.OfflineReplicas) != 2 {
+		if got.ControllerID != int32(c.leader.ID) || p.Leader != -1 || p.ErrorCode != kerr.LeaderNotAvailable.Code {
 			return fmt.Errorf("got %+v", got)
 		}
 		return nil

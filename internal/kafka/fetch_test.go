@@ -3,6 +3,7 @@ package kafka
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -91,17 +92,37 @@ func testFetchLimits(t *testing.T, cluster *testcluster.Cluster) {
 		"a huge first batch":        {[]int64{2, 2, 0}, 1, 1, [][]string{nil, nil, {"0:" + huge}}},
 		"a huge later batch":        {[]int64{0, 2, 0}, 8 << 20, 1 << 20, [][]string{xy, nil, nil}},
 	} {
-		t.Log(name)
-		req := fetchRequest(c.topic, test.offsets...)
-		req.MaxBytes = test.total
-		for i := range test.offsets {
-			req.Topics[0].Partitions[i].PartitionMaxBytes = test.perPartition
-		}
-		for i, got := range c.fetch(req) {
-			if wantRecords(t, got, test.want[i]...); got.HighWatermark <= 0 {
-				t.Errorf("partition %d has the high watermark %d", i, got.HighWatermark)
+		t.Run(name, func(t *testing.T) {
+			req := fetchRequest(c.topic, test.offsets...)
+			req.MaxBytes = test.total
+			for i := range test.offsets {
+				req.Topics[0].Partitions[i].PartitionMaxBytes = test.perPartition
 			}
-		}
+			for i, got := range dial(t, c.leader.Addr).fetch(req) {
+				if wantRecords(t, got, test.want[i]...); got.HighWatermark <= 0 {
+					t.Errorf("partition %d has the high watermark %d", i, got.HighWatermark)
+				}
+			}
+		})
+	}
+}
+
+func TestHugeBatchesTakeTurnsAtTheFetchBudget(t *testing.T) {
+	t.Parallel()
+	c := newTopic(t, testcluster.Start(t, testcluster.Nodes(1)), 1, "max.message.bytes=16MiB")
+	huge := plain(strings.Repeat("z", 12<<20)) // the budget holds two
+	c.store(0, huge)
+	var consumers sync.WaitGroup
+	defer consumers.Wait()
+	for range 5 {
+		consumers.Go(func() {
+			t.Run("consumer", func(t *testing.T) {
+				got := dial(t, c.leader.Addr).fetch(fetchRequest(c.topic, 0))[0]
+				if wantCode(t, "fetch", got.ErrorCode, nil); len(got.RecordBatches) != len(huge) {
+					t.Errorf("got %d bytes, want %d", len(got.RecordBatches), len(huge))
+				}
+			})
+		})
 	}
 }
 
