@@ -2,13 +2,18 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 
+	"highwater/internal/datadir"
 	"highwater/internal/vfs"
 	"highwater/partition/seglog"
 )
+
+const labelFile = "replica.json"
 
 // verdict is the result of Verify, in the shape of the JSON output.
 type verdict struct {
@@ -68,8 +73,10 @@ func (v *verdict) survey(dir string) (logs []string, err error) {
 	if !info.IsDir {
 		return []string{dir}, nil
 	}
-	if exists, err := seglog.Exists(vfs.OS, dir); exists || err != nil {
-		return []string{dir}, err
+	if exists, err := seglog.Exists(vfs.OS, dir); err != nil {
+		return nil, err
+	} else if exists {
+		return []string{dir}, v.checkLabel(dir)
 	}
 	if logs, err = findLogs(dir); err != nil {
 		return nil, err
@@ -77,7 +84,40 @@ func (v *verdict) survey(dir string) (logs []string, err error) {
 	if len(logs) == 0 && !isDataDirectory(dir) {
 		return nil, fmt.Errorf("%s is neither a node's data directory nor a partition's; name the directory that holds meta.json", dir)
 	}
+	if err := v.checkNodeFiles(dir, func(error) bool { return true }); err != nil {
+		return nil, err
+	}
+	for _, log := range logs {
+		if _, err := vfs.OS.Stat(filepath.Join(log, labelFile)); err != nil {
+			v.Errors = append(v.Errors, err.Error())
+		}
+	}
 	return logs, nil
+}
+
+// checkLabel checks a partition's label, and that no node is using it, unless the partition has
+// been copied out of its data directory.
+func (v *verdict) checkLabel(partition string) error {
+	path, err := filepath.Abs(partition)
+	if err != nil || !isDataDirectory(filepath.Dir(path)) {
+		return err
+	}
+	return v.checkNodeFiles(filepath.Dir(path), func(problem error) bool {
+		return strings.Contains(problem.Error(), filepath.Join(path, labelFile))
+	})
+}
+
+// checkNodeFiles fails only if a node is running, whose files change under the check.
+func (v *verdict) checkNodeFiles(dir string, concerns func(error) bool) error {
+	for _, problem := range datadir.Verify(dir) {
+		if errors.Is(problem, datadir.ErrLocked) {
+			return problem
+		}
+		if concerns(problem) {
+			v.Errors = append(v.Errors, problem.Error())
+		}
+	}
+	return nil
 }
 
 func isDataDirectory(dir string) bool {

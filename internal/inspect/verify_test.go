@@ -2,11 +2,14 @@ package inspect
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"highwater/internal/batch/batchtest"
+	"highwater/internal/datadir"
+	"highwater/internal/types"
 	"highwater/partition/seglog"
 )
 
@@ -59,4 +62,51 @@ func TestVerifyChecksPayloads(t *testing.T) {
 		_, err := run(Verify, writeLog(t, t.TempDir(), e), Options{})
 		wantError(t, err, firstSegment+" is damaged at byte 60: entry 1", want)
 	}
+}
+
+// openNode returns a locked data directory with two partitions.
+func openNode(t *testing.T) *datadir.Dir {
+	t.Helper()
+	d, err := datadir.Open(t.TempDir(), 1)
+	must(t, err)
+	must(t, d.SetCluster("cluster", nil))
+	for p := range types.PartitionID(2) {
+		dir, err := d.Claim(datadir.Label{Cluster: "cluster", Topic: "orders", Serial: 1, Partition: p})
+		must(t, err)
+		writeLog(t, dir, exampleEntries()...)
+	}
+	return d
+}
+
+func TestVerifyRefusesARunningNode(t *testing.T) {
+	d := openNode(t)
+	for _, dir := range []string{d.Path, filepath.Join(d.Path, "orders-0")} {
+		if got, err := run(Verify, dir, Options{}); !errors.Is(err, datadir.ErrLocked) || got != "" {
+			t.Errorf("%s: %q, %v", dir, got, err)
+		}
+	}
+	must(t, d.Close())
+	got, err := run(Verify, d.Path, Options{})
+	must(t, err)
+	wantText(t, got, "orders-0", "orders-1", "No damage in 2 partitions.")
+}
+
+func TestVerifyReportsEveryProblemOfADataDirectory(t *testing.T) {
+	d := openNode(t)
+	must(t, d.Close())
+	at := func(path string) string { return filepath.Join(d.Path, path) }
+	halve := func(b []byte) []byte { return b[:len(b)/2] }
+	edit(t, at("meta.json"), halve)
+	edit(t, at("orders-0/replica.json"), halve)
+	if _, err := run(Verify, at("orders-1"), Options{}); err != nil {
+		t.Errorf("the intact partition: %v", err)
+	}
+	_, err := run(Verify, at("orders-0"), Options{})
+	wantError(t, err, at("orders-0/replica.json"))
+
+	must(t, os.Remove(at("orders-1/replica.json")))
+	edit(t, at("orders-1/"+firstSegment), flipLastByte)
+	got, err := run(Verify, d.Path, Options{})
+	wantError(t, err, at("orders-1/"+firstSegment), "and 3 more problems")
+	wantText(t, got, at("meta.json"), at("orders-0/replica.json"), at("orders-1/replica.json"))
 }

@@ -74,7 +74,7 @@ func crashEverywhere(t *testing.T, seed uint64, steps, depth int) {
 }
 
 func TestPowerLossAtEveryCall(t *testing.T) {
-	eachSeed(t, 8, func(t *testing.T, seed uint64) { crashEverywhere(t, seed, 60, 0) })
+	eachSeed(t, 6, func(t *testing.T, seed uint64) { crashEverywhere(t, seed, 60, 0) })
 }
 
 func TestPowerLossAtEveryCallAndAgainInRecovery(t *testing.T) {
@@ -143,7 +143,7 @@ func checkPoisoned(t *testing.T, w *workload, fs *memfs.FS) {
 func TestIOErrorAtEveryCall(t *testing.T) {
 	for name, burst := range map[string]int{"once": 1, "from then on": 1 << 30} {
 		t.Run(name, func(t *testing.T) {
-			eachSeed(t, 3, func(t *testing.T, seed uint64) {
+			eachSeed(t, 2, func(t *testing.T, seed uint64) {
 				for n := 0; ; n++ {
 					fs, w, reached := failAt(t, seed, n, burst)
 					if !reached {

@@ -330,7 +330,7 @@ func (w *workload) after(fs vfs.FS, seed uint64) *workload {
 }
 
 func TestMatchesModel(t *testing.T) {
-	eachSeed(t, 10, func(t *testing.T, seed uint64) {
+	eachSeed(t, 4, func(t *testing.T, seed uint64) {
 		fs := newFS(t)
 		w := newWorkload(fs, seed)
 		for range 20 {

@@ -45,7 +45,7 @@ type TornTail struct {
 
 // Scan checks every checksum of a log's directory, or of one segment file and what belongs to it,
 // and hands each intact entry to visit, in order. After damage it goes on with the next segment.
-// It changes nothing, and the log must not be in use.
+// It changes nothing. On a log in use, it may take a write for a torn tail, or a truncation for damage.
 //
 // Damage is in the report. The error is visit's, an I/O error, or ErrNewerFormat.
 func Scan(fs vfs.FS, path string, visit func(Stored) error) (Report, error) {
@@ -130,30 +130,36 @@ func (s *scanner) scanFile(path string, size int64) error {
 	return note(&s.Damage, s.scanSegment(d, n))
 }
 
-// survey reads the mark and every checkpoint.
+// survey reads the mark and every checkpoint. The listing comes after the two that change, so that
+// if the log is in use after all, they do not vouch for a segment that is newer than the listing.
 func (s *scanner) survey(path string) (*directory, error) {
+	marked, err := readMark(s.fs, filepath.Join(path, markName))
+	if err := s.noteRebuildable(err); err != nil {
+		return nil, err
+	}
+	if err := s.addCheckpoint(filepath.Join(path, recoveryName)); err != nil {
+		return nil, err
+	}
 	d, err := listDirectory(s.fs, path)
 	if err != nil {
 		return nil, err
 	}
-	marked, err := readMark(s.fs, d.join(markName))
-	if err := s.noteRebuildable(err); err != nil {
-		return nil, err
-	}
-	names := []string{recoveryName}
 	for _, n := range d.bases {
-		names = append(names, n.fileName(checkpointSuffix))
-	}
-	for _, name := range names {
-		c, err := readCheckpoint(s.fs, d.join(name))
-		if err := s.noteRebuildable(err); err != nil {
+		if err := s.addCheckpoint(d.join(n.fileName(checkpointSuffix))); err != nil {
 			return nil, err
 		}
-		s.checkpoints[c.Index] = Checkpoint{Index: c.Index, Term: c.Term}
-		s.Checkpoint = max(s.Checkpoint, c.Index)
 	}
 	s.proven = max(marked, s.Checkpoint)
 	return d, nil
+}
+
+func (s *scanner) addCheckpoint(path string) error {
+	c, err := readCheckpoint(s.fs, path)
+	if err == nil {
+		s.checkpoints[c.Index] = Checkpoint{Index: c.Index, Term: c.Term}
+		s.Checkpoint = max(s.Checkpoint, c.Index)
+	}
+	return s.noteRebuildable(err)
 }
 
 func (s *scanner) scanSegment(d *directory, n int) error {
