@@ -149,7 +149,7 @@ func runProduce(c *cli.Context) error {
 		}
 		input := p.reader(source)
 		outcome, err := produce.Run(c.Context, cluster, input, p.options)
-		if typed && errors.Is(err, c.Context.Err()) && len(outcome.NotWritten)+len(outcome.Unknown) == 0 {
+		if typed && errors.Is(err, c.Err()) && len(outcome.NotWritten)+len(outcome.Unknown) == 0 {
 			err = nil // at a keyboard, Ctrl-C is just another way to end
 		}
 		if err != nil {

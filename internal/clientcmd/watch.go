@@ -38,7 +38,7 @@ func showOrWatch(c *cli.Context, look view) error {
 			return show(c, asJSON, value, text)
 		}
 		// Watching is for when things go wrong, such as the loss of the only node in --brokers.
-		if err := cluster.Discover(c.Context); err != nil && c.Context.Err() == nil {
+		if err := cluster.Discover(c.Context); err != nil && c.Err() == nil {
 			return err
 		}
 		const clearScreen = "\x1b[H\x1b[2J"
@@ -46,7 +46,7 @@ func showOrWatch(c *cli.Context, look view) error {
 		if isTerminal(c.App.Writer) {
 			layout = clearScreen + "%s (Ctrl-C to stop)\n\n%s"
 		}
-		for c.Context.Err() == nil {
+		for c.Err() == nil {
 			if err != nil {
 				text = cmdline.Printable(err.Error()) + "\n"
 			}
@@ -56,7 +56,7 @@ func showOrWatch(c *cli.Context, look view) error {
 				return err
 			}
 			select {
-			case <-c.Context.Done():
+			case <-c.Done():
 			case <-time.After(interval):
 				if cluster.Reachable() {
 					value, text, err = look(cluster)

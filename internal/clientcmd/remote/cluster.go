@@ -171,7 +171,7 @@ func (c *Cluster) GaveUp(cause error) error {
 	waited := units.FormatDuration(c.config.Timeout)
 	const next = "see `highwater cluster status`, or wait longer with --timeout"
 	trouble := c.Trouble()
-	switch refusal, refused := errors.AsType[*Refusal](cause); {
+	switch refusal, refused := errors.AsType[*RefusalError](cause); {
 	case refused && trouble != "":
 		return fmt.Errorf("gave up after %s: %w; %s; %s", waited, refusal, trouble, next)
 	case refused:

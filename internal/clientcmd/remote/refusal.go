@@ -8,31 +8,31 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Refusal is an error code from a node, with the node's own explanation if it gave one.
-type Refusal struct {
+// RefusalError is an error code from a node, with the node's own explanation if it gave one.
+type RefusalError struct {
 	Code    *kerr.Error
 	Message string
 }
 
-// Refused returns the *Refusal for an error code of a reply, or nil for code 0.
+// Refused returns the *RefusalError for an error code of a reply, or nil for code 0.
 func Refused(code int16, message *string) error {
 	if code == 0 {
 		return nil
 	}
-	r := &Refusal{Code: kerr.TypedErrorForCode(code)}
+	r := &RefusalError{Code: kerr.TypedErrorForCode(code)}
 	if message != nil {
 		r.Message = *message
 	}
 	return r
 }
 
-// Explain turns one of franz-go's bare error codes into a *Refusal. Other errors pass unchanged.
+// Explain turns one of franz-go's bare error codes into a *RefusalError. Other errors pass unchanged.
 func Explain(err error) error {
-	if _, done := errors.AsType[*Refusal](err); done {
+	if _, done := errors.AsType[*RefusalError](err); done {
 		return err
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
-		return &Refusal{Code: code}
+		return &RefusalError{Code: code}
 	}
 	return err
 }
@@ -50,7 +50,7 @@ var meanings = map[*kerr.Error]string{
 	kerr.KafkaStorageError:            "the leader cannot use its disk; see its log",
 }
 
-func (r *Refusal) Error() string {
+func (r *RefusalError) Error() string {
 	text := r.Message
 	if text == "" {
 		text = meanings[r.Code]
@@ -62,4 +62,4 @@ func (r *Refusal) Error() string {
 }
 
 // Unwrap lets errors.Is match the code.
-func (r *Refusal) Unwrap() error { return r.Code }
+func (r *RefusalError) Unwrap() error { return r.Code }

@@ -87,7 +87,7 @@ func (c *Cluster) Change(ctx context.Context, send func(context.Context, kmsg.Re
 	for attempt := 0; ; attempt++ {
 		nodes := c.nodes()
 		err := send(bounded, nodes[attempt%len(nodes)])
-		_, refused := errors.AsType[*Refusal](err)
+		_, refused := errors.AsType[*RefusalError](err)
 		dial, _ := errors.AsType[*net.OpError](err)
 		switch {
 		case errors.Is(err, kerr.NotController), dial != nil && dial.Op == "dial":
@@ -130,13 +130,13 @@ func (c *Cluster) Retry(ctx context.Context, call func(context.Context, *kgo.Cli
 
 // final reports whether a node has said no, and asking again would not change that.
 func final(err error) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
+	refusal, ok := errors.AsType[*RefusalError](err)
 	return ok && (!refusal.Code.Retriable || errors.Is(refusal, kerr.UnknownTopicOrPartition))
 }
 
 // keepRefusal returns the latest refusal, which explains more than a broken connection does.
 func keepRefusal(earlier, err error) error {
-	if _, ok := errors.AsType[*Refusal](err); ok {
+	if _, ok := errors.AsType[*RefusalError](err); ok {
 		return err
 	}
 	return earlier

@@ -196,7 +196,7 @@ func (c *Cluster) call(ctx context.Context, call admin.Request) (*admin.Response
 			return nil, err
 		}
 		if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == admin.Key }) {
-			return nil, &Refusal{Code: kerr.UnsupportedVersion, Message: "this command needs a Highwater node, and the broker is another kind of Kafka server"}
+			return nil, &RefusalError{Code: kerr.UnsupportedVersion, Message: "this command needs a Highwater node, and the broker is another kind of Kafka server"}
 		}
 		request := call // franz-go writes the version into it, and several nodes are asked at once
 		raw, err := node.Request(ctx, &request)

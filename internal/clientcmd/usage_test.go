@@ -1,0 +1,75 @@
+package clientcmd
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/urfave/cli/v2"
+
+	"highwater/internal/testcluster"
+)
+
+func TestWrongUsageIsRefusedBeforeConnecting(t *testing.T) {
+	t.Setenv("HIGHWATER_BROKERS", testcluster.Address(testcluster.Ports(t)))
+	for line, want := range map[string]string{
+		"topic create":                          "name the topic",
+		"topic create a b":                      `unexpected argument "b"`,
+		"topic create a --partitions 0":         "from 1 to",
+		"topic create a --replicas three":       "whole number",
+		"topic create a --set retention":        "KEY=VALUE",
+		"topic create a --set k=1 --set k=2":    "two values",
+		"topic alter a":                         "say what to change",
+		"topic alter a --set k=1 --unset k":     "both --set and --unset",
+		"topic list --format yaml":              "text or json",
+		"topic list --brokers 9092":             "has no host",
+		"topic list --timeout 30":               "--timeout",
+		"produce a orders.txt":                  "stdin or --file",
+		"produce a --acks leeder":               "did you mean leader?",
+		"produce a --compression brotli":        "none, gzip, snappy, lz4 or zstd",
+		"produce a --partition -1":              "from 0 to",
+		"produce a --raw --key-separator :":     "cannot be used together",
+		"produce a --raw --format json":         "cannot be used with",
+		"produce a --key-separator=":            "is empty",
+		"produce a --keep-partition":            "needs --format json",
+		"consume":                               "name the topic",
+		"consume a --from yesterday":            "not a position",
+		"consume a --from -5":                   "--last 5",
+		"consume a --from 5 --until 2":          "comes before",
+		"consume a --from 1h --until 2h":        "comes before",
+		"consume a --last 5 --from 2":           "cannot be used together",
+		"consume a --max 0":                     "at least 1",
+		"consume a --raw --print-key":           "cannot be used together",
+		"consume a --template %z":               "a layout looks like",
+		"consume a --format %v":                 "--template",
+		"cluster status --watch --interval 1ms": "at least 50ms",
+	} {
+		if got := runHere(strings.Fields(line)...); got.ExitCode != 2 || got.Stdout != "" || !strings.Contains(got.Stderr, want) {
+			t.Errorf("%s: want exit code 2 and %q, got %v", line, want, got)
+		}
+	}
+}
+
+func TestFailuresWithoutACluster(t *testing.T) {
+	closed := testcluster.Address(testcluster.Ports(t))
+	t.Setenv("HIGHWATER_BROKERS", closed)
+	for want, words := range map[string][]string{
+		"no broker is reachable: " + closed + " refuses connections": {"topic", "list"},
+		"no such file":   {"produce", "a", "--file", t.TempDir() + "/absent"},
+		"is a directory": {"produce", "a", "--file", t.TempDir()},
+	} {
+		if got := runHere(words...); got.ExitCode != 1 || !strings.Contains(got.Stderr, want) || strings.Count(got.Stderr, "\n") != 1 {
+			t.Errorf("%s: want exit code 1 and one line with %q, got %v", words, want, got)
+		}
+	}
+}
+
+func TestEveryHelpShowsAnExample(t *testing.T) {
+	var visit func(path []string, commands []*cli.Command)
+	visit = func(path []string, commands []*cli.Command) {
+		holds(t, runHere(append(path, "--help")...).Stdout, "Example", strings.Join(append([]string{"highwater"}, path...), " ")+" ")
+		for _, c := range commands {
+			visit(append(path, c.Name), c.Subcommands)
+		}
+	}
+	visit(nil, App().Commands)
+}
