@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"highwater/consumer"
+	"highwater/consumer/membership"
 	"highwater/fsm"
 	"highwater/fsm/metadata"
 	"highwater/internal/batch"
@@ -51,6 +53,29 @@ var errorCodes = []struct {
 	{metadata.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
 	{settings.ErrInvalid, kerr.InvalidConfig},
 	{cluster.ErrNoController, kerr.NotController},
+
+	{membership.ErrUnknownMember, kerr.UnknownMemberID},
+	{membership.ErrIllegalGeneration, kerr.IllegalGeneration},
+	{membership.ErrRebalanceInProgress, kerr.RebalanceInProgress},
+	{membership.ErrMemberIDRequired, kerr.MemberIDRequired},
+	{membership.ErrFencedInstance, kerr.FencedInstanceID},
+	{membership.ErrInconsistentProtocol, kerr.InconsistentGroupProtocol},
+	{membership.ErrInvalidSessionTimeout, kerr.InvalidSessionTimeout},
+	{membership.ErrGroupFull, kerr.GroupMaxSizeReached},
+	{membership.ErrAssignmentTooLarge, kerr.MessageTooLarge},
+
+	// Every client retries a group request on these three codes, and not all do on a time-out.
+	{consumer.ErrNotCoordinator, kerr.NotCoordinator},
+	{consumer.ErrUnavailable, kerr.CoordinatorLoadInProgress},
+	{consumer.ErrNoCoordinator, kerr.CoordinatorNotAvailable},
+	{consumer.ErrOutcomeUnknown, kerr.CoordinatorNotAvailable},
+
+	{consumer.ErrInvalidGroupID, kerr.InvalidGroupID},
+	{consumer.ErrGroupNotFound, kerr.GroupIDNotFound},
+	{consumer.ErrGroupNotEmpty, kerr.NonEmptyGroup},
+	{consumer.ErrSubscribed, kerr.GroupSubscribedToTopic},
+	{consumer.ErrMetadataTooLarge, kerr.OffsetMetadataTooLarge},
+	{consumer.ErrTooManyGroups, kerr.PolicyViolation},
 
 	{context.DeadlineExceeded, kerr.RequestTimedOut},
 	{context.Canceled, kerr.RequestTimedOut},

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/semaphore"
 
+	"highwater/consumer"
 	"highwater/internal/cluster"
 	"highwater/internal/settings"
 )
@@ -28,6 +29,7 @@ const (
 // Config is what a Server needs.
 type Config struct {
 	Cluster  *cluster.Cluster
+	Groups   *consumer.Coordinator
 	Settings settings.Node
 	Logger   hclog.Logger
 }
@@ -35,6 +37,7 @@ type Config struct {
 // Server answers Kafka clients for one node.
 type Server struct {
 	cluster  *cluster.Cluster
+	groups   *consumer.Coordinator
 	settings settings.Node
 	logger   hclog.Logger
 	apis     []api
@@ -52,6 +55,7 @@ type Server struct {
 func NewServer(c Config) *Server {
 	s := &Server{
 		cluster:        c.Cluster,
+		groups:         c.Groups,
 		settings:       c.Settings,
 		logger:         c.Logger,
 		memory:         newBudgets(c.Settings),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"highwater/consumer"
 	"highwater/internal/cluster"
 	"highwater/internal/datadir"
 	"highwater/internal/kafka"
@@ -78,8 +79,12 @@ func Run(ctx context.Context, c Config) (err error) {
 func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners, ready *atomic.Bool) error {
 	// Clients are served until the handover is done, so that their writes in flight get answers.
 	clients, stopClients := context.WithCancel(context.WithoutCancel(ctx))
+	var coordinating sync.WaitGroup
+	defer coordinating.Wait()
 	defer stopClients()
-	server := kafka.NewServer(kafka.Config{Cluster: member, Settings: c.Settings, Logger: c.Logger})
+	groups := consumer.New(member, c.Settings, c.Logger)
+	coordinating.Go(func() { groups.Run(clients) })
+	server := kafka.NewServer(kafka.Config{Cluster: member, Groups: groups, Settings: c.Settings, Logger: c.Logger})
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(clients, ls.client) }()
 	ready.Store(true)

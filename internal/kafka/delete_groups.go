@@ -1,0 +1,24 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var deleteGroupsLayout = layout{values(stringField)}
+
+func (s *Server) deleteGroups(ctx context.Context, _ call, req *kmsg.DeleteGroupsRequest) kmsg.Response {
+	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	defer cancel()
+	resp := req.ResponseKind().(*kmsg.DeleteGroupsResponse)
+	var deletions []func()
+	for name := range distinct(req.Groups, func(name string) string { return name }) {
+		i, out := len(resp.Groups), kmsg.NewDeleteGroupsResponseGroup()
+		out.Group = name
+		resp.Groups = append(resp.Groups, out)
+		deletions = append(deletions, func() { resp.Groups[i].ErrorCode = s.errorCode(s.groups.Delete(ctx, name)) })
+	}
+	concurrently(deletions)
+	return resp
+}

@@ -1,0 +1,50 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/consumer"
+)
+
+var describeGroupsLayout = layout{values(stringField), boolField.since(3)}
+
+// groupOperations is what a client may do with a group: anything, as there are no access rules.
+const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe
+
+func (s *Server) describeGroups(ctx context.Context, _ call, req *kmsg.DescribeGroupsRequest) kmsg.Response {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	resp := req.ResponseKind().(*kmsg.DescribeGroupsResponse)
+	for name := range distinct(req.Groups, func(name string) string { return name }) {
+		out := s.describeGroup(ctx, name)
+		if req.IncludeAuthorizedOperations && out.ErrorCode == 0 {
+			out.AuthorizedOperations = groupOperations
+		}
+		resp.Groups = append(resp.Groups, out)
+	}
+	return resp
+}
+
+func (s *Server) describeGroup(ctx context.Context, name string) kmsg.DescribeGroupsResponseGroup {
+	out := kmsg.NewDescribeGroupsResponseGroup()
+	out.Group = name
+	switch d, err := s.groups.Describe(ctx, name); {
+	case errors.Is(err, consumer.ErrGroupNotFound):
+		out.State = "Dead" // Kafka's way of saying so in these versions
+	case err != nil:
+		out.ErrorCode = s.errorCode(err)
+	default:
+		out.State, out.ProtocolType, out.Protocol = d.State.String(), d.ProtocolType, d.Protocol
+		for _, m := range d.Members {
+			member := kmsg.NewDescribeGroupsResponseGroupMember()
+			member.MemberID, member.InstanceID = m.MemberID, nullIfEmpty(m.InstanceID)
+			member.ClientID, member.ClientHost = m.ClientID, m.ClientHost
+			member.ProtocolMetadata, member.MemberAssignment = m.Metadata, m.Assignment
+			out.Members = append(out.Members, member)
+		}
+	}
+	return out
+}

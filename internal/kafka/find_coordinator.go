@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/consumer"
+	"highwater/fsm/metadata"
+	"highwater/internal/batch"
+	"highwater/internal/types"
+)
+
+var findCoordinatorLayout = layout{stringField, int8Field.since(1)}
+
+// The kinds of coordinator that a client may ask for.
+const (
+	groupCoordinator       = 0
+	transactionCoordinator = 1
+)
+
+func (s *Server) findCoordinator(ctx context.Context, _ call, req *kmsg.FindCoordinatorRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.FindCoordinatorResponse)
+	node, err := s.coordinatorOf(ctx, req.CoordinatorType, req.CoordinatorKey)
+	if err != nil {
+		resp.ErrorCode, resp.ErrorMessage = s.explain(err)
+		resp.NodeID, resp.Port = int32(types.NoNode), -1
+		return resp
+	}
+	resp.NodeID = int32(node.ID)
+	resp.Host, resp.Port, _ = locate(node)
+	return resp
+}
+
+func (s *Server) coordinatorOf(ctx context.Context, kind int8, key string) (metadata.Node, error) {
+	switch kind {
+	case groupCoordinator:
+	case transactionCoordinator:
+		return metadata.Node{}, batch.ErrTransactional
+	default:
+		return metadata.Node{}, refuse(kerr.InvalidRequest, "there are no coordinators of type %d", kind)
+	}
+	id, err := s.groups.Locate(ctx, key)
+	if err != nil {
+		return metadata.Node{}, err
+	}
+	for _, node := range s.cluster.Brokers() {
+		if node.ID == id {
+			return node, nil
+		}
+	}
+	return metadata.Node{}, consumer.ErrNoCoordinator
+}

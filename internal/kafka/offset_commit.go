@@ -1,0 +1,55 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/consumer"
+	"highwater/consumer/membership"
+	"highwater/fsm"
+	"highwater/internal/types"
+)
+
+var offsetCommitLayout = layout{
+	stringField, int32Field, stringField, stringField.since(7), // group, generation, member, instance
+	int64Field.until(4), // retention
+	structs(stringField, structs(int32Field, int64Field, int32Field.since(6), stringField)),
+}
+
+// offsetCommit takes the last mention of a partition that is named twice, as Kafka does.
+func (s *Server) offsetCommit(ctx context.Context, _ call, req *kmsg.OffsetCommitRequest) kmsg.Response {
+	offsets := map[consumer.TopicPartition]fsm.Committed{}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			offsets[topicPartition(t.Topic, p.Partition)] = fsm.Committed{
+				Offset: types.Offset(p.Offset), Epoch: max(types.LeaderEpoch(p.LeaderEpoch), types.NoLeaderEpoch), Metadata: emptyIfNull(p.Metadata),
+			}
+		}
+	}
+	failures := s.groups.Commit(ctx, consumer.CommitRequest{
+		Group:      req.Group,
+		Identity:   identity(req.MemberID, req.InstanceID),
+		Generation: membership.Generation(req.Generation),
+		Offsets:    offsets,
+	})
+
+	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
+	for name, partitions := range byTopic(req.Topics, func(t kmsg.OffsetCommitRequestTopic) (string, []kmsg.OffsetCommitRequestTopicPartition) {
+		return t.Topic, t.Partitions
+	}) {
+		topic := kmsg.NewOffsetCommitResponseTopic()
+		topic.Topic = name
+		for in := range distinct(partitions, func(p kmsg.OffsetCommitRequestTopicPartition) int32 { return p.Partition }) {
+			out := kmsg.NewOffsetCommitResponseTopicPartition()
+			out.Partition, out.ErrorCode = in.Partition, s.errorCode(failures[topicPartition(name, in.Partition)])
+			topic.Partitions = append(topic.Partitions, out)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func topicPartition(topic string, partition int32) consumer.TopicPartition {
+	return consumer.TopicPartition{Topic: topic, Partition: types.PartitionID(partition)}
+}
