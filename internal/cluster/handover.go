@@ -63,6 +63,10 @@ func (c *Cluster) tryEach(ctx context.Context, name string, candidates, fit []ty
 			continue
 		}
 		attempt, cancel := context.WithTimeout(ctx, handOverTime)
+		go func() {
+			defer cancel() // the successor may be stopping too
+			_ = c.mesh.Await(attempt, func() bool { return !c.isUp(m.Node) })
+		}()
 		err := handOver(attempt, m)
 		cancel()
 		if err == nil {

@@ -1,0 +1,106 @@
+package raftgroup
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newStore(t *testing.T) *Store {
+	s, err := OpenStore(filepath.Join(t.TempDir(), "test.db"))
+	must(t, err)
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func TestAFlippedBitInAStoreIsAnError(t *testing.T) {
+	s := newStore(t)
+	must(t, s.StoreLog(&raft.Log{Index: 7, Term: 3, Data: []byte("the data"), Extensions: []byte("the extensions")}))
+	must(t, s.SaveCheckpoint([]byte("the checkpoint")))
+	var entry raft.Log
+	if must(t, s.GetLog(7, &entry)); string(entry.Data) != "the data" || string(entry.Extensions) != "the extensions" {
+		t.Fatalf("read back %+v", entry)
+	}
+	must(t, s.Close())
+	must(t, VerifyStore(s.path))
+	intact, err := os.ReadFile(s.path)
+	must(t, err)
+
+	damaged := map[string][]byte{}
+	for _, text := range []string{"the data", "the extensions", "the checkpoint"} {
+		damaged[text] = bytes.ReplaceAll(intact, []byte(text), []byte("T"+text[1:]))
+	}
+	for page := range 2 {
+		file := bytes.Clone(intact)
+		file[page*os.Getpagesize()+40] ^= 1
+		damaged[fmt.Sprint("root page ", page)] = file
+	}
+	damaged["all but the root pages"] = append(bytes.Clone(intact[:2*os.Getpagesize()]), bytes.Repeat([]byte{0x5a}, len(intact))...)
+	damaged["its end"] = intact[:2*os.Getpagesize()]
+	for where, file := range damaged {
+		path := filepath.Join(t.TempDir(), "damaged.db")
+		must(t, os.WriteFile(path, file, 0o600))
+		if VerifyStore(path) == nil {
+			t.Errorf("damage to %s went unnoticed", where)
+		}
+	}
+}
+
+// commits returns how many transactions have been written, by the id in the newer root page.
+func commits(t *testing.T, s *Store) int {
+	file, err := os.ReadFile(s.path)
+	must(t, err)
+	const transactionAt = 16 + 48
+	return int(max(binary.NativeEndian.Uint64(file[transactionAt:]), binary.NativeEndian.Uint64(file[os.Getpagesize()+transactionAt:])))
+}
+
+func TestBallotsSavedTogetherShareOneTransaction(t *testing.T) {
+	const partitions = 500
+	store := newStore(t)
+	ballots := NewBallots(store)
+	must(t, ballots.save(types.TopicSerial(2).Group(0), ballot{term: 9}))
+	before := commits(t, store)
+
+	ballots.writeMu.Lock() // as if a write were under way
+	var saving sync.WaitGroup
+	for p := range types.PartitionID(partitions) {
+		saving.Go(func() {
+			if err := ballots.save(types.TopicSerial(1).Group(p), ballot{uint64(p) + 1, 1, "candidate"}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	eventually(t, "all to queue", func() bool {
+		ballots.mu.Lock()
+		defer ballots.mu.Unlock()
+		return ballots.next != nil && len(ballots.next.records) == partitions
+	})
+	ballots.writeMu.Unlock()
+	saving.Wait()
+
+	if n := commits(t, store) - before; n != 1 {
+		t.Errorf("they took %d transactions", n)
+	}
+	if got, err := ballots.load(types.TopicSerial(1).Group(41)); err != nil || got != (ballot{42, 1, "candidate"}) {
+		t.Errorf("read back %+v, %v", got, err)
+	}
+	must(t, ballots.Forget(1))
+	if left, err := store.FirstIndex(); err != nil || left != uint64(types.TopicSerial(2).Group(0)) {
+		t.Errorf("after the first topic was forgotten, the first record is %x, %v", left, err)
+	}
+}

@@ -1,0 +1,196 @@
+package transport
+
+import (
+	"errors"
+	"reflect"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
+)
+
+func TestAnAppendArrivesWhole(t *testing.T) {
+	p := newPair(t)
+	want := appendOf(10, 9, 1, 70_000, 3)
+	got := p.exchange(want, 10)
+	want.RPCHeader = rpcHeader(member(1))
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %.20v, want %.20v", got, want)
+	}
+}
+
+func TestAnAppendIsBoundedInBytesAndItsCommitIndexIsProven(t *testing.T) {
+	p := newPair(t)
+	req := appendOf(10, 100, maxAppendBytes/2, maxAppendBytes/2, 1, 1)
+	got := p.exchange(req, 99) // the follower has a long tail of its own
+	if len(got.Entries) != 2 || len(req.Entries) != 2 {
+		t.Fatalf("%d entries arrived, and Raft counts %d; want 2 and 2", len(got.Entries), len(req.Entries))
+	}
+	if got.LeaderCommitIndex != 12 {
+		t.Fatalf("the follower may commit to %d, want 12", got.LeaderCommitIndex)
+	}
+	if progress := p.leader.Progress(5, member(2)); progress.Match != 12 || !progress.CaughtUp.IsZero() {
+		t.Fatalf("progress is %+v, want a match of 12 and not caught up", progress)
+	}
+	if got := p.exchange(appendOf(12, 13, maxAppendBytes+1, 1), 99); len(got.Entries) != 1 {
+		t.Fatalf("%d entries arrived, want the large one alone", len(got.Entries))
+	}
+	if p.leader.Progress(5, member(2)).CaughtUp.IsZero() || p.leader.Progress(6, member(2)) != (Progress{}) {
+		t.Fatal("the follower should have caught up in term 5, and in no other")
+	}
+}
+
+func TestAFollowerUnderSteadyLoadStaysCaughtUp(t *testing.T) {
+	p := newPair(t)
+	p.exchange(appendOf(10, 12, 1), 10)
+	before := time.Now()
+	p.exchange(appendOf(11, 13, 1), 11)
+	p.exchange(appendOf(12, 14, 1), 12) // always one behind the commit index
+	if caughtUp := p.leader.Progress(5, member(2)).CaughtUp; caughtUp.Before(before) {
+		t.Fatalf("it last caught up at %v, before %v", caughtUp, before)
+	}
+}
+
+func TestWhichEmptyAppendsAreAnsweredLocally(t *testing.T) {
+	p := newPair(t)
+	p.exchange(appendOf(10, 10, 1), 10)
+	local := func(req *raft.AppendEntriesRequest, answered time.Time) bool {
+		p.leader.mu.Lock()
+		p.leader.followers[member(2)].answered = answered
+		p.leader.mu.Unlock()
+		return p.leader.saysNothingNew(member(2), req)
+	}
+	fresh := time.Now().Add(patience)
+	if !local(appendOf(11, 10), fresh) {
+		t.Error("an append that says nothing new is sent")
+	}
+	if local(appendOf(11, 11), fresh) {
+		t.Error("a new commit index is not sent")
+	}
+	if local(appendOf(11, 10), time.Now().Add(-patience)) {
+		t.Error("a silent follower renews the lease")
+	}
+	p.follower = newFakeRaft(t, p.follower.mesh, testGroup)
+	must(t, p.leader.Confirm(testContext(t), 5, []types.Member{member(2)}))
+	if local(appendOf(11, 10), fresh) {
+		t.Error("a follower that has restarted is not told the commit index again")
+	}
+}
+
+// awaitWaiting returns once the leader's append has found the follower away.
+func (p *pair) awaitWaiting() {
+	for ctx := testContext(p.t); p.leader.replicates.Load() == 0; {
+		if !sleep(ctx, time.Millisecond) {
+			p.t.Fatal("the append is not waiting")
+		}
+	}
+}
+
+func TestAnAppendWaitsForAFollowerToReturn(t *testing.T) {
+	p := newPair(t)
+	must(t, p.follower.Close())
+	done := p.send(member(2), appendOf(10, 10, 1))
+	p.awaitWaiting()
+	rpc := newFakeRaft(t, p.follower.mesh, testGroup).receive(t)
+	rpc.Respond(&raft.AppendEntriesResponse{Term: 5, Success: true}, nil)
+	if r := <-done; r.err != nil || !r.Success {
+		t.Fatalf("Raft sees %+v, and would back off", r)
+	}
+}
+
+func TestNothingReachesAnotherDataDirectory(t *testing.T) {
+	p := newPair(t)
+	lost := types.Member{Node: 2, Incarnation: 999}
+	done := p.send(lost, appendOf(10, 10, 1))
+	p.awaitWaiting()
+	p.leader.deposed.Store(true)
+	if r := <-done; !errors.Is(r.err, errNoReplica) {
+		t.Errorf("the append gave %+v", r)
+	}
+	p.leader.currentTerm.Store(7) // so that it asks only once
+	var vote raft.RequestVoteResponse
+	if err := p.leader.RequestVote(raft.ServerID(lost.String()), "", &raft.RequestVoteRequest{Term: 6}, &vote); !errors.Is(err, errNoReplica) {
+		t.Errorf("the vote gave %+v, %v", vote, err)
+	}
+	if len(p.follower.inbox) > 0 {
+		t.Errorf("the new directory got %+v", <-p.follower.inbox)
+	}
+}
+
+func TestAnAnswerGivenAfterCloseNeverLeaves(t *testing.T) {
+	p := newPair(t)
+	p.leader.currentTerm.Store(7)
+	for range 50 { // the answer and the close race in a select
+		voter := newFakeRaft(t, p.follower.mesh, testGroup)
+		var vote raft.RequestVoteResponse
+		var asking sync.WaitGroup
+		asking.Go(func() {
+			_ = p.leader.RequestVote(raft.ServerID(member(2).String()), "", &raft.RequestVoteRequest{Term: 6}, &vote)
+		})
+		rpc := voter.receive(t)
+		must(t, voter.Close())
+		rpc.Respond(&raft.RequestVoteResponse{Term: 6, Granted: true}, nil)
+		if asking.Wait(); vote.Granted {
+			t.Fatal("a vote that was never saved reached the candidate")
+		}
+	}
+}
+
+func TestConfirmNeedsAMajorityInTheTerm(t *testing.T) {
+	p := newPair(t)
+	voters := []types.Member{member(1), member(2), member(3)} // the third is unknown
+	must(t, p.leader.Confirm(testContext(t), 5, voters))
+	for name, r := range map[string]*fakeRaft{"the follower": p.follower, "the leader": p.leader} {
+		r.currentTerm.Store(6)
+		if err := p.leader.Confirm(testContext(t), 5, voters); !errors.Is(err, ErrUnconfirmed) {
+			t.Errorf("with %s in a later term: %v", name, err)
+		}
+		r.currentTerm.Store(5)
+	}
+}
+
+func TestADeposedLeaderCannotStartAnElection(t *testing.T) {
+	p := newPair(t)
+	if err := p.leader.Nominate(testContext(t), 4, member(2)); err == nil || len(p.follower.inbox) > 0 {
+		t.Fatalf("the nomination was passed on, with error %v", err)
+	}
+}
+
+func TestHeartbeatsOfManyGroupsShareMessagesAndConnections(t *testing.T) {
+	const groups = 2000
+	a, b := newMesh(t, 1, "c"), newMesh(t, 2, "c")
+	connect(t, a, b)
+	start := make(chan struct{})
+	var beating sync.WaitGroup
+	var followers []*fakeRaft
+	for group := range types.RaftGroup(groups) {
+		leader := newFakeRaft(t, a, group)
+		followers = append(followers, newFakeRaft(t, b, group)) // none reads its inbox, as if busy
+		beating.Go(func() {
+			<-start
+			var resp raft.AppendEntriesResponse
+			if err := leader.AppendEntries(raft.ServerID(member(2).String()), "", &raft.AppendEntriesRequest{Term: 5}, &resp); err != nil || !resp.Success {
+				t.Errorf("the heartbeat of group %d gave %+v, %v", group, resp, err)
+			}
+		})
+	}
+	close(start)
+	beating.Wait()
+
+	for _, f := range followers {
+		if len(f.inbox) != 1 {
+			t.Fatalf("group %d did not get its heartbeat", f.group)
+		}
+	}
+	control := a.peers[2].links[laneControl]
+	control.mu.Lock()
+	defer control.mu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if control.lastID > groups/4 || len(b.inbound) != int(laneCount) {
+		t.Fatalf("%d heartbeats took %d messages on %d connections", groups, control.lastID, len(b.inbound))
+	}
+}
