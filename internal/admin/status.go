@@ -57,12 +57,15 @@ type ClusterStatus struct {
 	ClusterID  string       `json:"cluster_id"`
 	AnsweredBy types.NodeID `json:"answered_by"`
 	// Controller is the leader of the metadata group, or -1.
-	Controller      types.NodeID `json:"controller"`
-	Nodes           []NodeStatus `json:"nodes"`
-	Topics          int          `json:"topics"`
-	Partitions      int          `json:"partitions"`
-	Leaderless      int          `json:"leaderless_partitions"`
-	UnderReplicated int          `json:"under_replicated_partitions"`
+	Controller types.NodeID `json:"controller"`
+	Nodes      []NodeStatus `json:"nodes"`
+	Topics     int          `json:"topics"`
+	Partitions int          `json:"partitions"`
+	// CoordinatorShards are the internal partitions that hold consumer groups. The two counts
+	// below include them, so that zero means that every copy is in place.
+	CoordinatorShards int `json:"coordinator_shards"`
+	Leaderless        int `json:"leaderless_partitions"`
+	UnderReplicated   int `json:"under_replicated_partitions"`
 }
 
 // NodeStatus describes one node.

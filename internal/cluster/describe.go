@@ -119,20 +119,26 @@ func (c *Cluster) Describe() *admin.ClusterStatus {
 	state := c.State()
 	status := &admin.ClusterStatus{ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics())}
 	replicas, leaders := map[types.NodeID]int{}, map[types.NodeID]int{}
-	for _, t := range state.Topics() {
+	for _, t := range state.AllTopics() {
 		for i, p := range t.Partitions {
-			for _, node := range p.Replicas {
-				replicas[node]++
-			}
 			l := c.Leadership(t, types.PartitionID(i))
-			leaders[l.Leader]++
-			status.Partitions++
+			if l.Leader == types.NoNode {
+				status.Leaderless++
+			}
 			if len(l.ISR) < len(p.Replicas) {
 				status.UnderReplicated++
 			}
+			if t.Internal() {
+				status.CoordinatorShards++
+				continue
+			}
+			status.Partitions++
+			leaders[l.Leader]++
+			for _, node := range p.Replicas {
+				replicas[node]++
+			}
 		}
 	}
-	status.Leaderless = leaders[types.NoNode]
 	voters := c.metadata.group.Roster().Voters
 	for _, n := range state.Nodes() {
 		_, up := c.mesh.Up(n.ID)

@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"highwater/fsm/metadata"
+	"highwater/internal/raftgroup"
+	"highwater/internal/types"
+	"highwater/transport"
+)
+
+// The package's work with real nodes is tested in internal/e2e.
+
+func identity(node types.NodeID, cluster string) transport.Identity {
+	return transport.Identity{Cluster: cluster, Member: types.Member{Node: node, Incarnation: 9}, Listed: []types.NodeID{1, 2, 3}}
+}
+
+func TestFormation(t *testing.T) {
+	fresh := func(node types.NodeID) answer { return answer{Identity: identity(node, "")} }
+	in := func(node types.NodeID, cluster string) answer { return answer{Identity: identity(node, cluster)} }
+	silent := answer{err: errors.New("refused")}
+	misled := fresh(3)
+	misled.Listed = []types.NodeID{1, 3}
+
+	for name, c := range map[string]struct {
+		self       types.NodeID
+		answers    map[types.NodeID]answer
+		founders   int
+		joins      string
+		waitingFor string
+	}{
+		"the lowest id founds":    {self: 1, answers: map[types.NodeID]answer{2: fresh(2), 3: fresh(3)}, founders: 3},
+		"the others wait for it":  {self: 2, answers: map[types.NodeID]answer{1: fresh(1), 3: fresh(3)}, waitingFor: "node 1"},
+		"a majority is too few":   {self: 1, answers: map[types.NodeID]answer{2: fresh(2), 3: silent}, waitingFor: "node 3 does not answer"},
+		"one member is enough":    {self: 1, answers: map[types.NodeID]answer{2: silent, 3: in(3, "c")}, joins: "c"},
+		"the lists must agree":    {self: 1, answers: map[types.NodeID]answer{2: fresh(2), 3: misled}, waitingFor: "the same --peers"},
+		"the clusters must agree": {self: 1, answers: map[types.NodeID]answer{2: in(2, "c"), 3: in(3, "d")}, waitingFor: "different clusters"},
+	} {
+		id, founders, waitingFor := decideFormation(identity(c.self, ""), c.answers)
+		if len(founders) != c.founders || c.founders == 0 && id != c.joins || (id == "") == (waitingFor == "") || !strings.Contains(waitingFor, c.waitingFor) {
+			t.Errorf("%s: got cluster %q, founders %v, waiting for %q", name, id, founders, waitingFor)
+		}
+	}
+}
+
+func TestMetadataVotersKeepTheirSeats(t *testing.T) {
+	var nodes []metadata.Node
+	var members []types.Member
+	for id := range types.NodeID(7) {
+		nodes = append(nodes, metadata.Node{ID: id})
+		members = append(members, nodes[id].Member())
+	}
+	got := metadataRoster(nodes, &raftgroup.Roster{Voters: members[3:]})
+	if !slices.Equal(got.Voters, slices.Concat(members[:1], members[3:])) || !slices.Equal(got.Learners, members[1:3]) {
+		t.Fatalf("got %+v", got)
+	}
+}
+
+func TestTheHighestTermLeads(t *testing.T) {
+	topic := &metadata.Topic{Serial: 1, Partitions: []metadata.Partition{{Replicas: []types.NodeID{1, 2, 3}}}}
+	claiming := func(term types.Term, stale bool) claims {
+		return claims{groups: map[types.RaftGroup]claim{topic.Serial.Group(0): {term: term}}, stale: stale}
+	}
+	for name, c := range map[string]struct {
+		byNode map[types.NodeID]claims
+		want   Leadership
+	}{
+		"nobody":           {nil, Leadership{Leader: types.NoNode, Epoch: types.NoLeaderEpoch}},
+		"a deposed leader": {map[types.NodeID]claims{1: claiming(4, false), 2: claiming(6, false), 3: claiming(5, true)}, Leadership{Leader: 2, Epoch: 6}},
+		"a dead successor": {map[types.NodeID]claims{1: claiming(5, true), 2: claiming(4, false)}, Leadership{Leader: types.NoNode, Epoch: 5}},
+	} {
+		cluster := &Cluster{leaders: leaderBoard{byNode: c.byNode}}
+		if got := cluster.Leadership(topic, 0); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func FuzzClaimsAndCheckpoints(f *testing.F) {
+	f.Add(claims{edition: 1, groups: map[types.RaftGroup]claim{1 << 32: {2, []types.NodeID{1, 2}}}}.encode())
+	checkpoint, _ := (&applied{state: metadata.NewState()}).checkpoint()
+	f.Add(checkpoint)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = restoreApplied(data)
+		if c, err := decodeClaims(data); err == nil {
+			if again, err := decodeClaims(c.encode()); err != nil || !reflect.DeepEqual(again, c) {
+				t.Fatalf("%+v came back as %+v, %v", c, again, err)
+			}
+		}
+	})
+}

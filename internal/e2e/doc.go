@@ -1,0 +1,3 @@
+// Package e2e tests the cluster's promises from outside, on real node processes. It has no code
+// of its own.
+package e2e
