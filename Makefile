@@ -4,13 +4,15 @@ TESTFLAGS ?=
 
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/tools/$(LINT_VERSION)/golangci-lint
+SUITE := internal/clientsuite
+KAFKAJS := $(SUITE)/drivers/javascript/node_modules/.package-lock.json
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*' -not -path './.*'))
 
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { return 0; }' | \
 	$$($(GO) env CC) -include stdlib.h -x c -o /dev/null - 2>/dev/null && echo -race)
 
-.PHONY: build test lint fuzz docs clean help
+.PHONY: build test test-clients test-franz-go lint fuzz docs clean help
 
 build: ## Build bin/highwater-node and bin/highwater
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater-node ./cmd/node
@@ -19,6 +21,16 @@ build: ## Build bin/highwater-node and bin/highwater
 test: ## Run the tests, which need only Go
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
 	$(GO) test $(RACE) -timeout 20m $(TESTFLAGS) ./...
+
+test-clients: $(KAFKAJS) ## Run seven Kafka clients and the examples against real nodes (see docs/clients.md)
+	$(GO) test -C $(SUITE) -count=1 -v -parallel 4 -timeout 15m -skip TestUpstream $(TESTFLAGS) .
+
+test-franz-go: ## Run franz-go's own TestGroupETL against three nodes, plain and with dropped connections
+	$(GO) test -C $(SUITE) -count=1 -v -timeout 20m -run TestUpstream $(TESTFLAGS) .
+
+# Without npm, the suite says that it skips KafkaJS.
+$(KAFKAJS): $(SUITE)/drivers/javascript/package-lock.json
+	if command -v npm >/dev/null; then cd $(<D) && npm ci --no-audit --no-fund; fi
 
 lint: $(LINT) ## Run go vet and golangci-lint on every module
 	@set -e; for module in $(MODULES); do \
@@ -44,4 +56,6 @@ clean: ## Delete what was built
 	rm -rf bin
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-24s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+-include jepsen/jepsen.mk jepsen/vagrant/vagrant.mk

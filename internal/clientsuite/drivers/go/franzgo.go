@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"log"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+type franzGo []string
+
+func (brokers franzGo) create(ctx context.Context, topic string, partitions, replicas int) error {
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(brokers...))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	_, err = admin.CreateTopic(ctx, int32(partitions), int16(replicas), nil, topic)
+	return err
+}
+
+// The default is acks=all.
+func (brokers franzGo) produce(ctx context.Context, topic, codec string, _ bool) error {
+	codecs := map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}
+	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ProducerBatchCompression(codecs[codec]))
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	for key, value := range records() {
+		producer.Produce(ctx, &kgo.Record{Topic: topic, Key: key, Value: value}, func(_ *kgo.Record, err error) { report(key, value, err) })
+	}
+	return producer.Flush(ctx)
+}
+
+func (brokers franzGo) consume(ctx context.Context, topic, group string) error {
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topic), kgo.ConsumerGroup(group))
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	for ctx.Err() == nil {
+		fetches := consumer.PollFetches(ctx)
+		fetches.EachError(func(_ string, _ int32, err error) { log.Print(err) })
+		fetches.EachRecord(func(r *kgo.Record) { report(r.Key, r.Value, nil) })
+	}
+	// Its automatic commits stay one poll behind.
+	return consumer.CommitUncommittedOffsets(context.WithoutCancel(ctx))
+}

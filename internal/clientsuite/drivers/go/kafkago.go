@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"log"
+
+	"github.com/segmentio/kafka-go"
+)
+
+type kafkaGo []string
+
+func (brokers kafkaGo) create(ctx context.Context, topic string, partitions, replicas int) error {
+	admin := kafka.Client{Addr: kafka.TCP(brokers...)}
+	response, err := admin.CreateTopics(ctx, &kafka.CreateTopicsRequest{
+		Topics: []kafka.TopicConfig{{Topic: topic, NumPartitions: partitions, ReplicationFactor: replicas}},
+	})
+	if err != nil {
+		return err
+	}
+	return response.Errors[topic]
+}
+
+func (brokers kafkaGo) produce(ctx context.Context, topic, codec string, acksAll bool) error {
+	writer := kafka.Writer{
+		Addr: kafka.TCP(brokers...), Topic: topic,
+		Async: true, // or each call waits a second for its batch to fill
+		Completion: func(messages []kafka.Message, err error) {
+			for _, m := range messages {
+				report(m.Key, m.Value, err)
+			}
+		},
+	}
+	if acksAll {
+		writer.RequiredAcks = kafka.RequireAll
+	}
+	if err := writer.Compression.UnmarshalText([]byte(codec)); err != nil {
+		return err
+	}
+	for key, value := range records() {
+		if err := writer.WriteMessages(ctx, kafka.Message{Key: key, Value: value}); err != nil {
+			report(key, value, err)
+		}
+	}
+	return writer.Close()
+}
+
+func (brokers kafkaGo) consume(ctx context.Context, topic, group string) error {
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: brokers, Topic: topic, GroupID: group, ErrorLogger: log.Default()})
+	for ctx.Err() == nil {
+		// ReadMessage would drop a message whose commit fails.
+		m, err := reader.FetchMessage(ctx)
+		if err == nil {
+			report(m.Key, m.Value, nil)
+			err = reader.CommitMessages(context.WithoutCancel(ctx), m)
+		}
+		if err != nil {
+			log.Print(err)
+		}
+	}
+	return reader.Close()
+}

@@ -1,0 +1,51 @@
+// Drives KafkaJS, as the suite's package comment describes.
+const { once } = require('node:events')
+const readline = require('node:readline')
+const zstd = require('@bokuweb/zstd-wasm')
+const { CompressionCodecs, CompressionTypes, Kafka, logLevel } = require('kafkajs')
+const lz4 = require('lz4js')
+
+// KafkaJS has only gzip built in. The usual plug-ins for lz4 and zstd need a C++ compiler.
+const codecOf = library => () => ({
+  compress: async encoder => Buffer.from(library.compress(encoder.buffer)),
+  decompress: async buffer => Buffer.from(library.decompress(buffer)),
+})
+CompressionCodecs[CompressionTypes.Snappy] = require('kafkajs-snappy')
+CompressionCodecs[CompressionTypes.LZ4] = codecOf(lz4)
+CompressionCodecs[CompressionTypes.ZSTD] = codecOf(zstd)
+
+const report = ({ key, value }) => console.log(`${key}:${value}`)
+
+async function create(kafka, topic, partitions, replicas) {
+  const admin = kafka.admin()
+  await admin.connect()
+  await admin.createTopics({ topics: [{ topic, numPartitions: Number(partitions), replicationFactor: Number(replicas) }] })
+  await admin.disconnect()
+}
+
+// The default is acks=all.
+async function produce(kafka, topic, codec) {
+  const compression = ['none', 'gzip', 'snappy', 'lz4', 'zstd'].indexOf(codec)
+  const producer = kafka.producer()
+  await producer.connect()
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    const [, key, value] = line.match(/^([^:]*):(.*)$/)
+    await producer.send({ topic, compression, messages: [{ key, value }] }).then(() => report({ key, value }), console.error)
+  }
+  await producer.disconnect()
+}
+
+async function consume(kafka, topic, groupId) {
+  const stopping = once(process, 'SIGTERM')
+  const consumer = kafka.consumer({ groupId })
+  await consumer.connect()
+  await consumer.subscribe({ topic, fromBeginning: true })
+  await consumer.run({ eachMessage: async ({ message }) => report(message) })
+  await stopping
+  await consumer.disconnect()
+}
+
+const [command, brokers, ...args] = process.argv.slice(2)
+const logCreator = () => ({ log }) => console.error(JSON.stringify(log)) // by default some go to stdout
+const kafka = new Kafka({ brokers: brokers.split(','), logLevel: logLevel.WARN, logCreator })
+zstd.init().then(() => ({ create, produce, consume })[command](kafka, ...args))
