@@ -105,6 +105,13 @@ func parseJSON(line []byte) (*kgo.Record, error) {
 	if !utf8.Valid(line) {
 		return nil, errors.New(`is not valid UTF-8; put binary data in "value_base64"`)
 	}
+	if record, ok := parsePrinted(line); ok {
+		return record, nil
+	}
+	return decodeJSON(line)
+}
+
+func decodeJSON(line []byte) (*kgo.Record, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")) {
 		return nil, fmt.Errorf("is not a JSON object: %s; %s", excerpt(line), jsonHint)
 	}

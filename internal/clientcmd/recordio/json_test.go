@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"pgregory.net/rapid"
@@ -21,6 +22,12 @@ func checkRoundTrip(t rapid.TB, want *kgo.Record) {
 	got, _, err := NewJSONReader(bytes.NewReader(line), LineOptions{MaxBytes: len(line)}).Next()
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s gave %+v, %v; want %+v", line, got, err, want)
+	}
+	if got, err := decodeJSON(line[:len(line)-1]); err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("the general parser made %+v, %v of %s; want %+v", got, err, line, want)
+	}
+	if _, fast := parsePrinted(line[:len(line)-1]); !fast && want.Partition >= 0 && want.Timestamp.UnixMilli() >= 0 {
+		t.Fatalf("the fast parser declined %s", line)
 	}
 }
 
@@ -76,6 +83,18 @@ func TestBadJSONIsExplained(t *testing.T) {
 			t.Errorf("%s: got %v, want %q on line 2", line, err, want)
 		}
 	}
+}
+
+func FuzzFastParserAgreesWithGeneral(f *testing.F) {
+	f.Add([]byte(`{"topic":"t","partition":1,"offset":20,"timestamp":3,"key":null,"value_base64":"/w==","headers":[]}`))
+	f.Add([]byte(`{"topic":"","partition":0,"offset":0,"timestamp":0,"key":"","value":"\"é\u009b\n","headers":[{"key":"a","value":""},{"key":"","value":null}]}`))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		if got, ok := parsePrinted(line); ok && utf8.Valid(line) {
+			if want, err := decodeJSON(line); err != nil || !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s gave %+v, but the general parser %+v, %v", line, got, want, err)
+			}
+		}
+	})
 }
 
 func FuzzJSONReader(f *testing.F) {
