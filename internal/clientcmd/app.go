@@ -22,7 +22,9 @@ func App() *cli.App {
 			topicCommand(),
 			produceCommand(),
 			consumeCommand(),
+			groupCommand(),
 			clusterCommand(),
+			profileCommand(),
 		},
 	}
 }

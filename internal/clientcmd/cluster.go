@@ -59,8 +59,11 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "Cluster %s, as node %d sees it\n", orNone(cmdline.Printable(cluster.ClusterID)), cluster.AnsweredBy)
 	fmt.Fprintf(&out, "%d of %s up; %s; %s", up, count(len(cluster.Nodes), "node"), count(cluster.Topics, "topic"), count(cluster.Partitions, "partition"))
-	if cluster.Partitions > 0 {
-		out.WriteString(", " + partitionHealth(cluster.Leaderless, cluster.UnderReplicated))
+	if cluster.CoordinatorShards > 0 {
+		fmt.Fprintf(&out, " and %d internal ones for groups", cluster.CoordinatorShards)
+	}
+	if cluster.Partitions+cluster.CoordinatorShards > 0 {
+		out.WriteString(": " + partitionHealth(cluster.Leaderless, cluster.UnderReplicated))
 	}
 	if cluster.Controller == types.NoNode {
 		out.WriteString("\nNo controller: topics cannot be changed until a majority of the voters is up.")

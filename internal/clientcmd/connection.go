@@ -1,6 +1,7 @@
 package clientcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -11,7 +12,10 @@ import (
 	"highwater/internal/cmdline"
 )
 
-const connectionCategory = "Connection:"
+const (
+	connectionCategory = "Connection:"
+	defaultTimeout     = "30s"
+)
 
 // withConnection adds the flags of every command that contacts a cluster.
 func withConnection(flags ...cli.Flag) []cli.Flag {
@@ -21,23 +25,42 @@ func withConnection(flags ...cli.Flag) []cli.Flag {
 			Category: connectionCategory, Usage: "reach the cluster through any of `HOST:PORT,...`",
 		},
 		&cli.StringFlag{
-			Name: "timeout", Value: "30s", EnvVars: []string{"HIGHWATER_TIMEOUT"},
+			Name: "timeout", Value: defaultTimeout, EnvVars: []string{"HIGHWATER_TIMEOUT"},
 			Category: connectionCategory, Usage: "give up after `DURATION` without progress",
 		},
 		&cli.StringFlag{
 			Name: "client-id", Value: "highwater", EnvVars: []string{"HIGHWATER_CLIENT_ID"},
 			Category: connectionCategory, Usage: "the `NAME` that the cluster knows this client by",
 		},
+		&cli.StringFlag{
+			Name: "profile", EnvVars: []string{"HIGHWATER_PROFILE"},
+			Category: connectionCategory, Usage: "take the other connection flags from the profile `NAME`",
+		},
 	)
 }
 
+// connectionConfig takes each value from its flag, else its variable, else the profile, else the default.
 func connectionConfig(c *cli.Context) (remote.Config, error) {
-	config := remote.Config{ClientID: c.String("client-id"), Patient: c.IsSet("timeout")}
-	var err error
-	if config.Timeout, err = duration(c, "timeout", 100*time.Millisecond); err != nil {
+	saved, err := chosenProfile(c)
+	if err != nil {
+		return remote.Config{}, err
+	}
+	value := func(flag string) string {
+		if c.IsSet(flag) {
+			return c.String(flag)
+		}
+		return cmp.Or(saved[flag], c.String(flag))
+	}
+	config, err := parseConnection(value("brokers"), value("timeout"))
+	config.ClientID, config.Patient = value("client-id"), c.IsSet("timeout")
+	return config, err
+}
+
+func parseConnection(brokers, timeout string) (config remote.Config, err error) {
+	if config.Timeout, err = parseDuration("timeout", timeout, 100*time.Millisecond); err != nil {
 		return config, err
 	}
-	if config.Brokers, err = remote.ParseBrokers(c.String("brokers")); err != nil {
+	if config.Brokers, err = remote.ParseBrokers(brokers); err != nil {
 		return config, cmdline.Usagef("--brokers: %w", err)
 	}
 	return config, nil

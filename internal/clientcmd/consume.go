@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -18,13 +19,19 @@ import (
 	"highwater/internal/types"
 )
 
+const (
+	positionHelp  = "A POSITION is beginning, latest, an offset, a time (2026-01-31T09:00) or an age (2h).\n\n"
+	groupCategory = "Groups:"
+)
+
 func consumeCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "consume",
 		Usage:     "Print a topic's records, and follow it",
 		ArgsUsage: "TOPIC...",
-		Description: "A POSITION is beginning, latest, an offset, a time (2026-01-31T09:00) or an age (2h).\n\n" + examples(
+		Description: positionHelp + examples(
 			"highwater consume orders --print-key",
+			"highwater consume orders --group billing",
 			"highwater consume orders --from 1h --until-end --format json",
 			`highwater consume orders refunds --last 10 --template '%t/%p@%o %v\n'`,
 		),
@@ -40,6 +47,16 @@ func consumeCommand() *cli.Command {
 			&cli.StringFlag{Name: "format", Value: "text", Usage: "print as `FORMAT`: text, or json with every field"},
 			&cli.StringFlag{Name: "template", Usage: "print in `LAYOUT`: %t topic, %p partition, %o offset, %d time, %k key, %v value"},
 			switchFlag("raw", "print the values with nothing between them"),
+			&cli.StringFlag{
+				Name: "group", Aliases: []string{"g"}, Category: groupCategory,
+				Usage: "share the partitions within group `NAME`, and resume at its offsets; --from applies where it has none",
+			},
+			&cli.StringFlag{
+				Name: "commit", Value: "auto", Category: groupCategory,
+				Usage: "commit in `MODE` auto (at intervals and at the end) or manual (after each printed record)",
+			},
+			&cli.StringFlag{Name: "commit-interval", Value: "1s", Category: groupCategory, Usage: "commit automatically every `DURATION`"},
+			&cli.StringFlag{Name: "session-timeout", Value: "8s", Category: groupCategory, Usage: "let the group replace this member after `DURATION` of silence"},
 		),
 		BashComplete: completeWith(topicNames),
 		Action:       runConsume,
@@ -69,17 +86,42 @@ func runConsume(c *cli.Context) error {
 
 func parseConsumption(c *cli.Context) (topics []string, options consume.Options, err error) {
 	topics = slices.Compact(slices.Sorted(slices.Values(c.Args().Slice())))
-	if len(topics) == 0 || topics[0] == "" {
+	if len(topics) == 0 {
 		return nil, options, cmdline.Usagef("name the topic")
 	}
+	for _, topic := range topics {
+		if err := checkName("the name of the topic", topic); err != nil {
+			return nil, options, err
+		}
+	}
 	options.Notify = notifier(c)
-	var fromErr, untilErr, maxErr, partitionErr, formatErr error
+	var fromErr, untilErr, maxErr, partitionErr, formatErr, groupErr error
 	options.From, fromErr = consumeFrom(c)
 	options.Until, untilErr = consumeUntil(c, options.From)
 	options.Max, maxErr = number(c, "max", 1, math.MaxInt64, 0)
 	options.Partitions, partitionErr = partitionList(c)
 	options.Format, formatErr = recordFormat(c)
-	return topics, options, cmp.Or(fromErr, untilErr, maxErr, partitionErr, formatErr)
+	options.Group, groupErr = consumeGroup(c)
+	return topics, options, cmp.Or(fromErr, untilErr, maxErr, partitionErr, formatErr, groupErr)
+}
+
+func consumeGroup(c *cli.Context) (*consume.Group, error) {
+	if !c.IsSet("group") {
+		for _, flag := range []string{"commit", "commit-interval", "session-timeout"} {
+			if c.IsSet(flag) {
+				return nil, cmdline.Usagef("--%s needs --group", flag)
+			}
+		}
+		return nil, nil
+	}
+	if c.IsSet("partition") {
+		return nil, cmdline.Usagef("a group chooses its members' partitions; leave out --partition or --group")
+	}
+	mode, modeErr := choice(c, "commit", "auto", "manual")
+	interval, intervalErr := duration(c, "commit-interval", 100*time.Millisecond)
+	session, sessionErr := duration(c, "session-timeout", 100*time.Millisecond)
+	group := &consume.Group{Name: c.String("group"), CommitEach: mode == "manual", CommitInterval: interval, SessionTimeout: session}
+	return group, cmp.Or(checkName("--group", group.Name), modeErr, intervalErr, sessionErr)
 }
 
 func consumeFrom(c *cli.Context) (position.Position, error) {
@@ -87,7 +129,7 @@ func consumeFrom(c *cli.Context) (position.Position, error) {
 		n, err := number(c, "last", 0, math.MaxInt64, 0)
 		return position.Position{Kind: position.Last, Count: n}, cmp.Or(exclude(c, "last", "from", "until"), err)
 	}
-	if digits, ok := strings.CutPrefix(c.String("from"), "-"); ok && digits != "" && strings.Trim(digits, "0123456789") == "" {
+	if digits, ok := strings.CutPrefix(c.String("from"), "-"); ok && isSignedNumber(c.String("from")) {
 		return position.Position{}, cmdline.Usagef("--from takes no negative offset; for the newest records use --last %s", digits)
 	}
 	return place(c, "from")

@@ -5,7 +5,9 @@
 //	recordio  input and output formats of records
 //	position  places in a log, and their offsets
 //	produce   sending, and accounting for each record
-//	consume   reading and printing
+//	consume   reading and printing, alone or in a group
+//	groups    describing, resetting and deleting groups
+//	profile   named sets of connection flags
 //
 // Data goes to stdout and messages to stderr. Usage is checked before the cluster is contacted.
 package clientcmd

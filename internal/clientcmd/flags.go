@@ -33,10 +33,23 @@ func arguments(c *cli.Context, names ...string) ([]string, error) {
 	case len(given) > len(names):
 		return nil, cmdline.Usagef("unexpected argument %q", given[len(names)])
 	}
-	if i := slices.Index(given, ""); i >= 0 {
-		return nil, cmdline.Usagef("the name of the %s is empty", names[i])
+	for i, text := range given {
+		if err := checkName("the name of the "+names[i], text); err != nil {
+			return nil, err
+		}
 	}
 	return given, nil
+}
+
+// checkName refuses what the protocol cannot carry. The cluster has further rules, and words them.
+func checkName(what, name string) error {
+	switch {
+	case name == "":
+		return cmdline.Usagef("%s is empty", what)
+	case len(name) > math.MaxInt16:
+		return cmdline.Usagef("%s is too long, at %d bytes", what, len(name))
+	}
+	return nil
 }
 
 // argument returns the command's only argument.
@@ -83,7 +96,11 @@ func parseNumber(flag, text string, least, most int64) (int64, error) {
 }
 
 func duration(c *cli.Context, flag string, least time.Duration) (time.Duration, error) {
-	d, err := units.ParseDuration(c.String(flag))
+	return parseDuration(flag, c.String(flag), least)
+}
+
+func parseDuration(flag, text string, least time.Duration) (time.Duration, error) {
+	d, err := units.ParseDuration(text)
 	if err != nil {
 		return 0, cmdline.Usagef("--%s: %w", flag, err)
 	}

@@ -1,10 +1,12 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"sync"
 	"time"
@@ -29,6 +31,8 @@ type Options struct {
 	// Max is the number of records to stop after. Zero means no limit.
 	Max    int64
 	Format recordio.Format
+	// Group is nil for a consumer on its own.
+	Group *Group
 	// Notify is told what the user should know, such as why nothing is coming.
 	Notify func(message string)
 }
@@ -65,7 +69,7 @@ type consumer struct {
 	out     io.Writer
 
 	starts position.Offsets
-	floor  types.Offset // records below it come before --from
+	floors position.Offsets // --from, for the partitions that had not reached it at the start
 	goal   goal
 
 	chunk   []byte
@@ -80,31 +84,45 @@ func (c *consumer) run(ctx context.Context) error {
 	if err := c.plan(ctx); err != nil {
 		return err
 	}
-	c.goal.assign(c.starts)
-	if c.goal.reached() {
-		return nil
-	}
-	var err error
-	c.client, err = c.cluster.NewClient(
-		c.assignment(),
+	// Ending the client's life spares Close the wait for a coordinator that is gone.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	opts := []kgo.Opt{
+		kgo.WithContext(life),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxWait(500*time.Millisecond),
-		kgo.FetchMaxBytes(16<<20),
-		kgo.FetchMaxPartitionBytes(4<<20),
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.FetchMaxBytes(16 << 20),
+		kgo.FetchMaxPartitionBytes(4 << 20),
 		// They are not printed, but one may hold the last offset before the end.
 		kgo.KeepControlRecords(),
-	)
-	if err != nil {
+	}
+	if c.options.Group != nil {
+		opts = append(opts, c.membership()...)
+	} else {
+		if c.goal.assign(c.starts); c.goal.reached() {
+			return nil
+		}
+		opts = append(opts, c.assignment())
+	}
+	var err error
+	if c.client, err = c.cluster.NewClient(opts...); err != nil {
 		return err
 	}
-	defer c.client.Close()
-	return c.follow(ctx)
+	err = c.follow(ctx)
+	if c.options.Group != nil {
+		if leaveErr := c.leave(ctx); err == nil || errors.Is(err, errOutputClosed) || errors.Is(err, context.Canceled) {
+			err = cmp.Or(leaveErr, err)
+		}
+	}
+	end()
+	c.client.Close()
+	return err
 }
 
 func (c *consumer) assignment() kgo.Opt {
 	offsets := map[string]map[int32]kgo.Offset{}
 	for partition, start := range c.starts {
-		if !c.goal.wants(partition, start) {
+		if start >= c.goal.end(partition) {
 			continue
 		}
 		if offsets[partition.Topic] == nil {
@@ -126,6 +144,8 @@ func (c *consumer) follow(ctx context.Context) error {
 
 	c.active, c.heard = time.Now(), time.Now()
 	for !c.goal.reached() && !c.full() {
+		// A rebalance may begin only between polls, when everything printed is marked.
+		c.client.AllowRebalance()
 		if err := c.poll(ctx); err != nil {
 			return err
 		}
@@ -138,7 +158,7 @@ func (c *consumer) full() bool { return c.options.Max > 0 && c.printed >= c.opti
 func (c *consumer) poll(ctx context.Context) error {
 	brief, cancel := context.WithTimeout(ctx, pollInterval)
 	defer cancel()
-	fetches := c.client.PollFetches(brief)
+	fetches := c.client.PollRecords(brief, c.options.Group.pollLimit())
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -179,9 +199,15 @@ func (c *consumer) deliver(ctx context.Context, partition position.Partition, re
 			return err
 		}
 		c.printed += count
+		if c.options.Group != nil {
+			if err := c.markPrinted(ctx, records[taken-1]); err != nil {
+				return err
+			}
+		}
 		records = records[taken:]
 	}
-	if c.goal.advance(partition, next) {
+	// In a group a pause would outlast the assignment.
+	if c.goal.advance(partition, next) && c.options.Group == nil {
 		c.client.PauseFetchPartitions(map[string][]int32{partition.Topic: {int32(partition.ID)}})
 	}
 	c.active, c.refusal = time.Now(), nil
@@ -191,12 +217,20 @@ func (c *consumer) deliver(ctx context.Context, partition position.Partition, re
 // fillChunk formats the next records. It returns how many it took, and how many of those it shows.
 func (c *consumer) fillChunk(partition position.Partition, records []*kgo.Record) (taken int, shown int64) {
 	c.chunk = c.chunk[:0]
+	floor, end := c.floors[partition], c.goal.end(partition)
+	room := int64(math.MaxInt64)
+	if c.options.Max > 0 {
+		room = c.options.Max - c.printed
+	}
+	if group := c.options.Group; group != nil && group.CommitEach {
+		room = 1
+	}
 	for _, r := range records {
 		offset := types.Offset(r.Offset)
-		if len(c.chunk) >= chunkBytes || !c.goal.wants(partition, offset) || c.options.Max > 0 && c.printed+shown == c.options.Max {
+		if len(c.chunk) >= chunkBytes || offset >= end || shown == room {
 			break
 		}
-		if offset >= c.floor && !r.Attrs.IsControl() {
+		if offset >= floor && !r.Attrs.IsControl() {
 			c.chunk = c.options.Format(c.chunk, r)
 			shown++
 		}
@@ -207,6 +241,9 @@ func (c *consumer) fillChunk(partition position.Partition, records []*kgo.Record
 
 // judge returns an error unless reading can go on with no record lost.
 func (c *consumer) judge(ctx context.Context, partition position.Partition, err error) error {
+	if session, ok := errors.AsType[*kgo.ErrGroupSession](err); ok {
+		return c.judgeSession(session.Err)
+	}
 	_, network := errors.AsType[net.Error](err) // a poll that found nothing is one too
 	switch {
 	case err == nil, network, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
@@ -225,7 +262,11 @@ func (c *consumer) lostPlace(ctx context.Context, partition position.Partition) 
 	if starts, ends, err := position.Bounds(ctx, c.cluster, []position.Partition{partition}); err == nil {
 		holds = position.Holds(starts[partition], ends[partition])
 	}
-	return fmt.Errorf("the next offset to read is out of range: %v %s; choose where to go on with --from", partition, holds)
+	remedy := "--from"
+	if c.options.Group != nil {
+		remedy = "`highwater group reset`"
+	}
+	return fmt.Errorf("the next offset to read is out of range: %v %s; choose where to go on with %s", partition, holds, remedy)
 }
 
 // checkSilence gives up on a bounded read that makes no progress. A read that follows the log waits

@@ -2,6 +2,7 @@ package consume
 
 import (
 	"maps"
+	"math"
 	"sync"
 
 	"highwater/internal/clientcmd/position"
@@ -28,14 +29,24 @@ func (g *goal) assign(starts position.Offsets) {
 	}
 }
 
-// wants reports whether a record lies before the end.
-func (g *goal) wants(partition position.Partition, offset types.Offset) bool {
-	return g.ends == nil || offset < g.ends[partition]
+// unassign holds the goal open while a group rebalances.
+func (g *goal) unassign() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.short = nil
+}
+
+// end returns the first offset of a partition that is not wanted.
+func (g *goal) end(partition position.Partition) types.Offset {
+	if g.ends == nil {
+		return math.MaxInt64
+	}
+	return g.ends[partition]
 }
 
 // advance notes that a partition was read up to next, and reports whether that is its end.
 func (g *goal) advance(partition position.Partition, next types.Offset) bool {
-	if g.wants(partition, next) {
+	if next < g.end(partition) {
 		return false
 	}
 	g.mu.Lock()

@@ -3,16 +3,22 @@ package consume
 import (
 	"context"
 	"fmt"
+	"maps"
 
+	"highwater/internal/clientcmd/groups"
 	"highwater/internal/clientcmd/position"
 	"highwater/internal/types"
 )
 
 // plan finds where each partition starts and, unless it is followed, where it ends.
-func (c *consumer) plan(ctx context.Context) error {
-	partitions, err := c.options.partitions()
-	if err != nil {
-		return err
+func (c *consumer) plan(ctx context.Context) (err error) {
+	var partitions []position.Partition
+	for _, topic := range c.options.Topics {
+		chosen, err := position.Partitions(topic, c.options.Partitions)
+		if err != nil {
+			return err
+		}
+		partitions = append(partitions, chosen...)
 	}
 	if until := c.options.Until; until != nil {
 		if c.goal.ends, err = c.resolveEnds(ctx, *until, partitions); err != nil {
@@ -25,22 +31,6 @@ func (c *consumer) plan(ctx context.Context) error {
 		c.starts, err = c.options.From.Resolve(ctx, c.cluster, partitions)
 	}
 	return err
-}
-
-func (o *Options) partitions() ([]position.Partition, error) {
-	var chosen []position.Partition
-	for _, topic := range o.Topics {
-		if len(o.Partitions) == 0 {
-			chosen = append(chosen, position.Partitions(topic)...)
-		}
-		for _, id := range o.Partitions {
-			if err := topic.CheckPartition(id); err != nil {
-				return nil, err
-			}
-			chosen = append(chosen, position.Partition{Topic: topic.Name, ID: id})
-		}
-	}
-	return chosen, nil
 }
 
 // resolveEnds never goes past the high watermarks of now, so that a bounded read always ends.
@@ -59,33 +49,37 @@ func (c *consumer) resolveEnds(ctx context.Context, until position.Position, par
 // not got there yet is waited for, unless that is true of all: then the offset is a mistake.
 func (c *consumer) checkStart(ctx context.Context, partitions []position.Partition) (position.Offsets, error) {
 	offset := c.options.From.Offset
-	starts, ends, err := position.Bounds(ctx, c.cluster, partitions)
+	logStarts, ends, err := position.Bounds(ctx, c.cluster, partitions)
 	if err != nil {
 		return nil, err
 	}
-	short := 0
-	longest := partitions[0]
+	var committed position.Offsets
+	if group := c.options.Group; group != nil {
+		if committed, err = groups.Committed(ctx, c.cluster, group.Name); err != nil {
+			return nil, err
+		}
+	}
+	starts := maps.Clone(logStarts)
+	c.floors = position.Offsets{}
 	for _, p := range partitions {
-		if offset < starts[p] {
+		_, resumes := committed[p]
+		switch {
+		case resumes: // --from does not apply
+		case offset < starts[p]:
 			return nil, outOfRange(offset, p, starts[p], ends[p], "use --from beginning for all that is left")
-		}
-		if offset > ends[p] {
-			short++
-		}
-		if ends[p] > ends[longest] {
-			longest = p
+		case offset > ends[p]:
+			starts[p], c.floors[p] = ends[p], offset
+		default:
+			starts[p] = offset
 		}
 	}
-	if short == len(partitions) {
-		return nil, outOfRange(offset, longest, starts[longest], ends[longest], "use --from latest to wait for new records")
+	if len(c.floors) == len(partitions) {
+		p := ends.Highest()
+		return nil, outOfRange(offset, p, logStarts[p], ends[p], "use --from latest to wait for new records")
 	}
-	if short > 0 {
-		c.options.Notify(fmt.Sprintf("%d of the %d partitions have not reached offset %d; use --partition to read just one", short, len(partitions), offset))
+	if len(c.floors) > 0 {
+		c.options.Notify(fmt.Sprintf("%d of the %d partitions have not reached offset %d, and print nothing until they do", len(c.floors), len(partitions), offset))
 	}
-	for _, p := range partitions {
-		starts[p] = min(offset, ends[p])
-	}
-	c.floor = offset
 	return starts, nil
 }
 

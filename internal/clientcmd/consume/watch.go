@@ -47,8 +47,9 @@ func (c *consumer) watchTopic(ctx context.Context, topic remote.Topic) error {
 }
 
 // takeUp reads a partition that was added since the start. All its records are new.
+// A group sees to this by itself.
 func (c *consumer) takeUp(topic string, partition int32) {
-	if c.options.Until == nil && len(c.options.Partitions) == 0 {
+	if c.options.Until == nil && len(c.options.Partitions) == 0 && c.options.Group == nil {
 		c.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}})
 	}
 }

@@ -28,13 +28,21 @@ func (p Partition) Compare(q Partition) int {
 	return cmp.Or(cmp.Compare(p.Topic, q.Topic), cmp.Compare(p.ID, q.ID))
 }
 
-// Partitions lists the partitions of a topic.
-func Partitions(topic remote.Topic) []Partition {
-	all := make([]Partition, topic.Partitions)
-	for i := range all {
-		all[i] = Partition{Topic: topic.Name, ID: types.PartitionID(i)}
+// Partitions lists the partitions of a topic with these numbers, or all if none is given.
+func Partitions(topic remote.Topic, ids []types.PartitionID) ([]Partition, error) {
+	var partitions []Partition
+	for _, id := range ids {
+		if err := topic.CheckPartition(id); err != nil {
+			return nil, err
+		}
+		partitions = append(partitions, Partition{topic.Name, id})
 	}
-	return all
+	if len(ids) == 0 {
+		for id := range types.PartitionID(topic.Partitions) {
+			partitions = append(partitions, Partition{topic.Name, id})
+		}
+	}
+	return partitions, nil
 }
 
 // Offsets holds an offset for each of some partitions.
@@ -42,6 +50,11 @@ type Offsets map[Partition]types.Offset
 
 // Partitions lists the partitions in order.
 func (o Offsets) Partitions() []Partition { return slices.SortedFunc(maps.Keys(o), Partition.Compare) }
+
+// Highest returns the partition with the highest offset. There must be one.
+func (o Offsets) Highest() Partition {
+	return slices.MaxFunc(o.Partitions(), func(p, q Partition) int { return cmp.Compare(o[p], o[q]) })
+}
 
 // The times that ListOffsets takes for the two ends of a log.
 const (

@@ -41,7 +41,7 @@ func Explain(err error) error {
 var meanings = map[*kerr.Error]string{
 	kerr.NotEnoughReplicas:            "fewer replicas are in sync than min.insync.replicas requires",
 	kerr.NotEnoughReplicasAfterAppend: "the records reached fewer replicas than min.insync.replicas requires",
-	kerr.RequestTimedOut:              "the leader did not hear from a majority of the replicas in time",
+	kerr.RequestTimedOut:              "a majority did not confirm the change in time, and it may still take effect",
 	kerr.LeaderNotAvailable:           "the partition has no leader",
 	kerr.NotLeaderForPartition:        "the partition has no settled leader",
 	kerr.NotController:                "the metadata group has no leader, which needs a majority of its nodes",

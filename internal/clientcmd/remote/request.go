@@ -94,6 +94,8 @@ func (c *Cluster) Change(ctx context.Context, send func(context.Context, kmsg.Re
 			cause = keepRefusal(cause, err)
 		case err == nil, refused && !errors.Is(err, kerr.RequestTimedOut):
 			return err
+		case refused:
+			return fmt.Errorf("%w; see `highwater cluster status`, and check before you repeat the command", err)
 		default:
 			if errors.Is(err, context.DeadlineExceeded) {
 				err = c.GaveUp(cause)

@@ -1,0 +1,211 @@
+package groups
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"highwater/internal/admin"
+	"highwater/internal/clientcmd/position"
+	"highwater/internal/clientcmd/remote"
+	"highwater/internal/types"
+)
+
+// Description is a group with its members, and its progress in each partition of its topics.
+type Description struct {
+	Summary
+	Members    []Member   `json:"members"`
+	Partitions []Progress `json:"partitions"`
+}
+
+// Member is one consumer of a group.
+type Member struct {
+	ID       string `json:"consumer_id"`
+	Host     string `json:"host"`
+	ClientID string `json:"client_id"`
+}
+
+// Progress is how far a group has got in one partition. A figure is nil if it does not exist or is
+// not known: the group has committed nothing, or the partition has no leader.
+type Progress struct {
+	Topic         string            `json:"topic"`
+	Partition     types.PartitionID `json:"partition"`
+	CurrentOffset *types.Offset     `json:"current_offset"`
+	HighWatermark *types.Offset     `json:"high_watermark"`
+	LogEndOffset  *types.Offset     `json:"log_end_offset"`
+	Lag           *int64            `json:"lag"`
+	// OldestUnreadMillis is the age of the record that the group reads next.
+	OldestUnreadMillis *int64 `json:"oldest_unread_age_ms"`
+	// Member reads the partition. It is empty if none does.
+	Member
+}
+
+const (
+	parallelGroups = 8
+	// ageLimit bounds the wait for the oldest unread records, whose ages are only an extra.
+	ageLimit = 3 * time.Second
+)
+
+// Describe returns one group.
+func Describe(ctx context.Context, cluster *remote.Cluster, name string) ([]Description, error) {
+	described, err := describe(ctx, cluster, []string{name})
+	if err == nil && len(described) == 0 {
+		return nil, unknown(ctx, cluster, name)
+	}
+	return described, err
+}
+
+// DescribeAll returns every group by name.
+func DescribeAll(ctx context.Context, cluster *remote.Cluster) ([]Description, error) {
+	all, err := List(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, len(all))
+	for i, g := range all {
+		names[i] = g.Name
+	}
+	return describe(ctx, cluster, names)
+}
+
+// snapshot is what a coordinator says of a group.
+type snapshot struct {
+	kadm.DescribedGroup
+	committed position.Offsets
+}
+
+// describe leaves out the groups that do not exist. It reads offsets before high watermarks, so that
+// no lag comes out negative.
+func describe(ctx context.Context, cluster *remote.Cluster, names []string) ([]Description, error) {
+	snapshots := make([]snapshot, len(names))
+	err := forEach(ctx, len(names), func(ctx context.Context, i int) (err error) {
+		s := &snapshots[i]
+		if s.DescribedGroup, err = lookUp(ctx, cluster, names[i]); err == nil && exists(s.DescribedGroup) {
+			s.committed, err = Committed(ctx, cluster, names[i])
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	snapshots = slices.DeleteFunc(snapshots, func(s snapshot) bool { return !exists(s.DescribedGroup) })
+
+	topics := map[string]*admin.TopicStatus{}
+	for _, s := range snapshots {
+		for _, name := range s.topics() {
+			if _, done := topics[name]; done {
+				continue
+			}
+			topics[name], err = cluster.DescribeTopic(ctx, name)
+			if _, deleted := errors.AsType[*remote.UnknownTopicError](err); err != nil && !deleted {
+				return nil, err
+			}
+		}
+	}
+
+	described := make([]Description, len(snapshots))
+	return described, forEach(ctx, len(snapshots), func(ctx context.Context, i int) error {
+		described[i] = snapshots[i].describe(topics)
+		return addAges(ctx, cluster, described[i].Partitions)
+	})
+}
+
+func forEach(ctx context.Context, n int, do func(context.Context, int) error) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(parallelGroups)
+	for i := range n {
+		workers.Go(func() error { return do(ctx, i) })
+	}
+	return workers.Wait()
+}
+
+func (s snapshot) topics() []string {
+	names := s.AssignedPartitions().Topics()
+	for partition := range s.committed {
+		names = append(names, partition.Topic)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (s snapshot) describe(topics map[string]*admin.TopicStatus) Description {
+	d := Description{
+		Summary: Summary{Name: s.Group, State: s.State, Coordinator: types.NodeID(s.Coordinator.NodeID)},
+		Members: []Member{}, Partitions: []Progress{},
+	}
+	readers := map[position.Partition]Member{}
+	for _, m := range s.Members {
+		member := Member{ID: m.MemberID, Host: m.ClientHost, ClientID: m.ClientID}
+		d.Members = append(d.Members, member)
+		if assignment, ok := m.Assigned.AsConsumer(); ok {
+			for _, topic := range assignment.Topics {
+				for _, id := range topic.Partitions {
+					readers[position.Partition{Topic: topic.Topic, ID: types.PartitionID(id)}] = member
+				}
+			}
+		}
+	}
+	for _, name := range s.topics() {
+		if topics[name] == nil {
+			continue
+		}
+		for _, status := range topics[name].Partitions {
+			partition := position.Partition{Topic: name, ID: status.Partition}
+			p := Progress{Topic: name, Partition: status.Partition, Member: readers[partition]}
+			if offset, found := s.committed[partition]; found {
+				p.CurrentOffset = &offset
+			}
+			for _, replica := range status.Replicas {
+				if replica.ID == status.Leader {
+					p.HighWatermark, p.LogEndOffset = status.HighWatermark, replica.LogEndOffset
+				}
+			}
+			if p.CurrentOffset != nil && p.HighWatermark != nil {
+				p.Lag = new(int64(*p.HighWatermark - *p.CurrentOffset))
+			}
+			d.Partitions = append(d.Partitions, p)
+		}
+	}
+	return d
+}
+
+// addAges reads the next record of each partition that lags.
+func addAges(ctx context.Context, cluster *remote.Cluster, partitions []Progress) error {
+	lagging := map[position.Partition]*Progress{}
+	offsets := map[string]map[int32]kgo.Offset{}
+	for i, p := range partitions {
+		if p.Lag != nil && *p.Lag > 0 {
+			lagging[position.Partition{Topic: p.Topic, ID: p.Partition}] = &partitions[i]
+			if offsets[p.Topic] == nil {
+				offsets[p.Topic] = map[int32]kgo.Offset{}
+			}
+			offsets[p.Topic][int32(p.Partition)] = kgo.NewOffset().At(int64(*p.CurrentOffset))
+		}
+	}
+	if len(lagging) == 0 {
+		return nil
+	}
+	client, err := cluster.NewClient(kgo.ConsumePartitions(offsets), kgo.FetchMaxPartitionBytes(64<<10), kgo.FetchMaxWait(100*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	bounded, cancel := context.WithTimeout(ctx, ageLimit)
+	defer cancel()
+	for len(lagging) > 0 && bounded.Err() == nil {
+		for r := range client.PollFetches(bounded).RecordsAll() {
+			partition := position.Partition{Topic: r.Topic, ID: types.PartitionID(r.Partition)}
+			if p := lagging[partition]; p != nil {
+				p.OldestUnreadMillis = new(max(0, time.Since(r.Timestamp).Milliseconds()))
+				delete(lagging, partition)
+				client.PauseFetchPartitions(map[string][]int32{r.Topic: {r.Partition}})
+			}
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,2 @@
+// Package profile keeps named sets of connection flags in the user's configuration directory.
+package profile

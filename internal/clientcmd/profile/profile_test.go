@@ -1,0 +1,29 @@
+package profile
+
+import (
+	"encoding/json"
+	"reflect"
+	"testing"
+)
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte("\ufeff" + `{"current":"a","profiles":{"a":{"brokers":"h:1"},"b":null}}`))
+	f.Add([]byte(`{"current":"gone"}`))
+	f.Add([]byte(nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		file, err := parse(data)
+		if err != nil {
+			return
+		}
+		if _, err := file.Get(file.Current); file.Current != "" && err != nil {
+			t.Fatal(err)
+		}
+		saved, err := json.Marshal(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := parse(saved); err != nil || !reflect.DeepEqual(again, file) {
+			t.Fatalf("%+v came back as %+v, %v", file, again, err)
+		}
+	})
+}
