@@ -1,0 +1,104 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"highwater/jepsen/history"
+)
+
+// Anomaly names a reason for a run to fail.
+type Anomaly string
+
+// What the product must never do.
+const (
+	LostWrite           Anomaly = "lost write"
+	Unseen              Anomaly = "unseen"
+	InconsistentOffset  Anomaly = "inconsistent offset"
+	Duplicate           Anomaly = "duplicate"
+	AbortedRead         Anomaly = "aborted read"
+	UncommittedRead     Anomaly = "uncommitted read"
+	Skip                Anomaly = "skip"
+	Reorder             Anomaly = "reorder"
+	RealTimeOrder       Anomaly = "real-time order"
+	WatermarkRegression Anomaly = "watermark regression"
+	OffsetRegression    Anomaly = "offset regression"
+	Divergence          Anomaly = "divergence"
+	Stuck               Anomaly = "stuck"
+	Crash               Anomaly = "crash"
+	Damage              Anomaly = "damage"
+)
+
+// Why a run proves nothing.
+const (
+	TooFewOperations Anomaly = "too few operations"
+	NoEffect         Anomaly = "faults without effect"
+	Unfinished       Anomaly = "unfinished"
+)
+
+// Finding is one anomaly, shown by its first case.
+type Finding struct {
+	Anomaly Anomaly
+	Count   int
+	Summary string
+	// Witness holds the operations that show it, cut down to the records that matter.
+	Witness []*history.Op
+}
+
+// Verdict lists a history's findings, one for each anomaly. A run has passed if there is none.
+type Verdict []*Finding
+
+// History runs every checker.
+func History(h *history.History) Verdict {
+	var v Verdict
+	partitions := split(h)
+	for _, name := range slices.Sorted(maps.Keys(partitions)) {
+		p := partitions[name]
+		for _, checker := range []func(*Verdict){
+			p.checkDurability, p.checkPlaces, p.checkSources, p.checkReadsLast, p.checkConsumers, p.checkGroupCoverage,
+			p.checkProducerOrder, p.checkRealTimeOrder, p.checkWatermark, p.checkCommits, p.checkReplicas,
+		} {
+			checker(&v)
+		}
+	}
+	checkProgress(h, &v)
+	checkIncidents(h, &v)
+	checkEnoughOperations(h, &v)
+	checkEffects(h, &v)
+	return v
+}
+
+// Find returns the finding of an anomaly, or nil.
+func (v Verdict) Find(a Anomaly) *Finding {
+	if i := slices.IndexFunc(v, func(f *Finding) bool { return f.Anomaly == a }); i >= 0 {
+		return v[i]
+	}
+	return nil
+}
+
+// Print writes each finding with its witness.
+func (v Verdict) Print(w io.Writer) {
+	for _, f := range v {
+		fmt.Fprintf(w, "%s (%d): %s\n", f.Anomaly, f.Count, f.Summary)
+		for _, op := range f.Witness {
+			fmt.Fprintf(w, "  %s\n", op)
+		}
+	}
+}
+
+func (v *Verdict) add(a Anomaly, witness []*history.Op, format string, args ...any) {
+	if f := v.Find(a); f != nil {
+		f.Count++
+		return
+	}
+	witness = slices.DeleteFunc(slices.Clone(witness), func(op *history.Op) bool { return op == nil })
+	slices.SortStableFunc(witness, byStart)
+	*v = append(*v, &Finding{a, 1, fmt.Sprintf(format, args...), witness})
+}
+
+func ops(list ...*history.Op) []*history.Op { return list }
+
+func byStart(a, b *history.Op) int { return cmp.Compare(a.Start, b.Start) }

@@ -1,0 +1,115 @@
+package history
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"highwater/internal/types"
+)
+
+// Kind is what an operation asks for.
+type Kind string
+
+// The kinds, and what each keeps in an Op.
+const (
+	// Send appends a record with Value. If it is acknowledged, Offset is where.
+	Send Kind = "send"
+	// Poll gives a consumer the Records that follow those of its last poll.
+	Poll Kind = "poll"
+	// Fetch reads Records from Offset on.
+	Fetch Kind = "fetch"
+	// Watermark asks for the high watermark, and gets Offset.
+	Watermark Kind = "watermark"
+	// Commit stores Offset for Group, tagged with Value.
+	Commit Kind = "commit"
+	// Committed asks for Group's commit, and gets Offset and its tag, Value. Both are -1 if there is none.
+	Committed Kind = "committed"
+	// Final reads all Records once the cluster has healed. It is OK if it reached the high watermark.
+	Final Kind = "final"
+)
+
+// Outcome is how an operation ended.
+type Outcome string
+
+// An operation that Failed has certainly had no effect. An Unknown one may take effect at any time.
+const (
+	OK      Outcome = "ok"
+	Failed  Outcome = "failed"
+	Unknown Outcome = "unknown"
+)
+
+// Value identifies one send or commit of a run. They count from 1, in the order of invocation.
+type Value int64
+
+// NoValue stands for an absent commit, or for bytes that the harness did not write.
+const NoValue Value = -1
+
+// Record is a value at an offset.
+type Record struct {
+	Offset types.Offset `json:"o"`
+	Value  Value        `json:"v"`
+}
+
+// Span is a stretch of time.
+type Span struct {
+	Start time.Duration `json:"start"`
+	End   time.Duration `json:"end"`
+}
+
+// Op is one operation on one partition, from its invocation to its outcome.
+type Op struct {
+	Span
+	Kind Kind `json:"kind"`
+	// Process names a client. A group member gets a new name with each assignment.
+	Process string `json:"process"`
+	// Ordered marks the sends of an idempotent producer, whose order the log must keep.
+	Ordered   bool         `json:"ordered,omitempty"`
+	Partition string       `json:"partition"`
+	Group     string       `json:"group,omitempty"`
+	Outcome   Outcome      `json:"outcome"`
+	Error     string       `json:"error,omitempty"`
+	Value     Value        `json:"value,omitempty"`
+	Offset    types.Offset `json:"offset,omitempty"`
+	Records   []Record     `json:"records,omitempty"`
+}
+
+// Is reports whether the operation is of the kind and was acknowledged.
+func (o *Op) Is(k Kind) bool { return o.Kind == k && o.Outcome == OK }
+
+// String describes the operation in one line.
+func (o *Op) String() string {
+	var asked, got string
+	switch o.Kind {
+	case Send:
+		asked, got = fmt.Sprint(" value ", o.Value), fmt.Sprint("offset ", o.Offset)
+	case Fetch:
+		asked, got = fmt.Sprint(" from offset ", o.Offset), listRecords(o.Records)
+	case Watermark:
+		got = fmt.Sprint(o.Offset)
+	case Commit:
+		asked, got = fmt.Sprintf(" offset %d for %s (tag %d)", o.Offset, o.Group, o.Value), "ok"
+	case Committed:
+		asked, got = " for "+o.Group, fmt.Sprintf("offset %d (tag %d)", o.Offset, o.Value)
+	default:
+		got = listRecords(o.Records)
+	}
+	if o.Outcome != OK && o.Kind != Final {
+		got = string(o.Outcome)
+	}
+	if o.Error != "" {
+		got += " (" + o.Error + ")"
+	}
+	return fmt.Sprintf("%9.4fs..%9.4fs  %s: %s %s%s -> %s", o.Start.Seconds(), o.End.Seconds(), o.Process, o.Kind, o.Partition, asked, got)
+}
+
+func listRecords(records []Record) string {
+	if len(records) == 0 {
+		return "nothing"
+	}
+	parts := make([]string, len(records))
+	for i, r := range records {
+		parts[i] = fmt.Sprintf("value %d at offset %d", r.Value, r.Offset)
+	}
+	return strings.Join(parts, ", ")
+}
