@@ -55,7 +55,7 @@ type DeleteTopic struct {
 	ID types.TopicID `json:"id"`
 }
 
-// Apply returns the state that follows from a command, or a *Refusal.
+// Apply returns the state that follows from a command, or a *RefusalError.
 func (s *State) Apply(c Command) (*State, error) {
 	next := &State{nodes: slices.Clone(s.nodes), topics: slices.Clone(s.topics), lastSerial: s.lastSerial}
 	var err error

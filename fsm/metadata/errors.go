@@ -7,7 +7,7 @@ import (
 	"highwater/internal/types"
 )
 
-// The kinds of Refusal, for errors.Is. Their texts cross the network, so they never change.
+// The kinds of refusal, for errors.Is. Their texts cross the network, so they never change.
 var (
 	ErrTopicExists              = errors.New("topic exists")
 	ErrUnknownTopic             = errors.New("unknown topic")
@@ -21,27 +21,27 @@ var refusalKinds = []error{
 	ErrTopicExists, ErrUnknownTopic, ErrInvalidTopic, ErrInvalidPartitions, ErrInvalidReplicationFactor, ErrInvalidAssignment,
 }
 
-// Refusal says, in words fit for a user, why a command changed nothing.
-type Refusal struct {
+// RefusalError says, in words fit for a user, why a command changed nothing.
+type RefusalError struct {
 	Kind    string `json:"kind"`
 	Message string `json:"message"`
 }
 
 func refuse(kind error, format string, args ...any) error {
-	return &Refusal{Kind: kind.Error(), Message: fmt.Sprintf(format, args...)}
+	return &RefusalError{Kind: kind.Error(), Message: fmt.Sprintf(format, args...)}
 }
 
-// UnknownTopic returns the Refusal for a name that no topic has.
+// UnknownTopic returns the refusal of a name that no topic has.
 func UnknownTopic(name string) error { return refuse(ErrUnknownTopic, "topic %q does not exist", name) }
 
-// UnknownPartition returns the Refusal for a partition that a topic does not have.
+// UnknownPartition returns the refusal of a partition that a topic does not have.
 func UnknownPartition(t *Topic, p types.PartitionID) error {
 	return refuse(ErrUnknownTopic, "topic %q has partitions 0 to %d, not %d", t.Name, len(t.Partitions)-1, p)
 }
 
-func (r *Refusal) Error() string { return r.Message }
+func (r *RefusalError) Error() string { return r.Message }
 
-func (r *Refusal) Unwrap() error {
+func (r *RefusalError) Unwrap() error {
 	for _, kind := range refusalKinds {
 		if kind.Error() == r.Kind {
 			return kind

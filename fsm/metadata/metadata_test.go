@@ -113,7 +113,7 @@ func TestRefusals(t *testing.T) {
 		{Command{DeleteTopic: &DeleteTopic{}}, ErrUnknownTopic, "does not exist"},
 	} {
 		_, err := s.Apply(c.command)
-		var received Refusal // as by the node that asked
+		var received RefusalError // as by the node that asked
 		sent, _ := json.Marshal(err)
 		if json.Unmarshal(sent, &received) != nil || !errors.Is(&received, c.kind) || !strings.Contains(received.Error(), c.words) {
 			t.Errorf("got %v, want %v with %q", err, c.kind, c.words)

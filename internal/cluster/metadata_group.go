@@ -46,8 +46,8 @@ type applied struct {
 
 // outcome is what became of a command that was committed.
 type outcome struct {
-	Index   types.Index       `json:"index"`
-	Refusal *metadata.Refusal `json:"refusal,omitempty"`
+	Index   types.Index            `json:"index"`
+	Refusal *metadata.RefusalError `json:"refusal,omitempty"`
 }
 
 func (m *metadataGroup) start(c raftgroup.Config, store *raftgroup.Store) error {
@@ -84,7 +84,7 @@ func (m *metadataGroup) apply(entries []*raft.Log) error {
 		if state, err := next.state.Apply(command); err == nil {
 			next.state = state
 		} else if !errors.As(err, &o.Refusal) {
-			o.Refusal = &metadata.Refusal{Message: err.Error()}
+			o.Refusal = &metadata.RefusalError{Message: err.Error()}
 		}
 		outcomes[string(e.Extensions)] = o
 	}

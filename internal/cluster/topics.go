@@ -12,7 +12,7 @@ import (
 	"highwater/internal/types"
 )
 
-// UseDefault, as a partition count or replication factor, leaves it to the node's settings.
+// UseDefault leaves a partition count or replication factor to the node's settings.
 const UseDefault = -1
 
 const (
