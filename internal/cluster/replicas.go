@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -160,13 +161,15 @@ func (rs *replicaSet) place() {
 	}
 }
 
+// forEach goes in the same order on every node, so that a partition's replicas start at about
+// the same time, and its preferred leader finds voters.
 func (rs *replicaSet) forEach(due func(*slot) bool, work func(*slot)) {
+	slots := slices.DeleteFunc(rs.all(), func(s *slot) bool { return !due(s) })
+	slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(a.label.Group(), b.label.Group()) })
 	var workers errgroup.Group
 	workers.SetLimit(diskWorkers)
-	for _, s := range rs.all() {
-		if due(s) {
-			workers.Go(func() error { work(s); return nil })
-		}
+	for _, s := range slots {
+		workers.Go(func() error { work(s); return nil })
 	}
 	_ = workers.Wait() // none fails
 }
