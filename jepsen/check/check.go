@@ -3,7 +3,6 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -79,14 +78,15 @@ func (v Verdict) Find(a Anomaly) *Finding {
 	return nil
 }
 
-// Print writes each finding with its witness.
-func (v Verdict) Print(w io.Writer) {
+// Lines describes each finding, with its witness.
+func (v Verdict) Lines() (lines []string) {
 	for _, f := range v {
-		fmt.Fprintf(w, "%s (%d): %s\n", f.Anomaly, f.Count, f.Summary)
+		lines = append(lines, fmt.Sprintf("%s (%d): %s", f.Anomaly, f.Count, f.Summary))
 		for _, op := range f.Witness {
-			fmt.Fprintf(w, "  %s\n", op)
+			lines = append(lines, "  "+op.String())
 		}
 	}
+	return lines
 }
 
 func (v *Verdict) add(a Anomaly, witness []*history.Op, format string, args ...any) {

@@ -12,26 +12,27 @@ import (
 	"highwater/internal/types"
 	"highwater/jepsen/host"
 	"highwater/jepsen/host/process"
+	"highwater/jepsen/scratch"
 )
 
 // Cluster implements host.Cluster.
 type Cluster struct {
 	*process.Nodes
-	scratch *scratch
+	scratch *scratch.Dir
 	ports   *ports
 }
 
 var _ host.Cluster = (*Cluster)(nil)
 
-// Open prepares a cluster, and removes the data that crashed runs have left.
+// Open prepares a cluster.
 func Open(nodes int) (*Cluster, error) {
 	c := &Cluster{}
 	var err error
-	if c.scratch, err = newScratch(os.TempDir()); err != nil {
+	if c.scratch, err = scratch.New(); err != nil {
 		return nil, err
 	}
 	if c.ports, err = reservePorts(3 * nodes); err != nil {
-		return nil, errors.Join(err, c.scratch.remove())
+		return nil, errors.Join(err, c.scratch.Remove())
 	}
 	places := make([]process.Place, nodes)
 	for i := range places {
@@ -41,13 +42,13 @@ func Open(nodes int) (*Cluster, error) {
 		}
 	}
 	if c.Nodes, err = process.New(places); err != nil {
-		return nil, errors.Join(err, c.ports.release(), c.scratch.remove())
+		return nil, errors.Join(err, c.ports.release(), c.scratch.Remove())
 	}
 	return c, nil
 }
 
 func (c *Cluster) dataDir(id types.NodeID) string {
-	return filepath.Join(c.scratch.path, fmt.Sprint("node-", id))
+	return filepath.Join(c.scratch.Path, fmt.Sprint("node-", id))
 }
 
 // Info implements host.Cluster.
@@ -69,7 +70,7 @@ func (*Cluster) Dial(ctx context.Context, network, address string) (net.Conn, er
 
 // Close implements host.Cluster.
 func (c *Cluster) Close() error {
-	return errors.Join(c.Nodes.Close(), c.ports.release(), c.scratch.remove())
+	return errors.Join(c.Nodes.Close(), c.ports.release(), c.scratch.Remove())
 }
 
 // ReadFiles implements host.Disks.

@@ -1,4 +1,4 @@
-package local
+package scratch
 
 import (
 	"errors"
@@ -10,24 +10,26 @@ import (
 )
 
 const (
-	scratchPrefix = "highwater-jepsen-data-"
+	prefix = "highwater-jepsen-"
 	// ownerName is a file that a run keeps locked while it lives.
 	ownerName = "owner.lock"
 )
 
-// scratch is the directory that holds the data of one run.
-type scratch struct {
-	path  string
+// Dir is a temporary directory.
+type Dir struct {
+	Path  string
 	owner *os.File
 }
 
-func newScratch(parent string) (*scratch, error) {
+// New makes a directory, and removes those that crashed programs have left.
+func New() (*Dir, error) {
+	parent := os.TempDir()
 	removeAbandoned(parent)
-	path, err := os.MkdirTemp(parent, scratchPrefix)
+	path, err := os.MkdirTemp(parent, prefix)
 	if err != nil {
 		return nil, err
 	}
-	s := &scratch{path: path}
+	s := &Dir{Path: path}
 	// The file gets its name once it is locked, or another run could take it for abandoned.
 	if s.owner, err = os.CreateTemp(path, ""); err == nil {
 		err = lock(s.owner)
@@ -36,22 +38,23 @@ func newScratch(parent string) (*scratch, error) {
 		err = os.Rename(s.owner.Name(), filepath.Join(path, ownerName))
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.remove())
+		return nil, errors.Join(err, s.Remove())
 	}
 	return s, nil
 }
 
-func (s *scratch) remove() error { return errors.Join(os.RemoveAll(s.path), s.owner.Close()) }
+// Remove deletes the directory and all in it.
+func (s *Dir) Remove() error { return errors.Join(os.RemoveAll(s.Path), s.owner.Close()) }
 
 func lock(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
 
-// removeAbandoned deletes this user's scratch directories whose runs have died.
+// removeAbandoned deletes this user's directories whose programs have died.
 func removeAbandoned(parent string) {
 	entries, _ := os.ReadDir(parent) // making a directory there will report the trouble
 	for _, entry := range entries {
 		path := filepath.Join(parent, entry.Name())
 		var stat unix.Stat_t
-		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), scratchPrefix) || unix.Lstat(path, &stat) != nil || int(stat.Uid) != os.Geteuid() {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), prefix) || unix.Lstat(path, &stat) != nil || int(stat.Uid) != os.Geteuid() {
 			continue
 		}
 		owner, err := os.Open(filepath.Join(path, ownerName))

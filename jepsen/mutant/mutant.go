@@ -1,0 +1,115 @@
+package mutant
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"highwater/jepsen/check"
+	"highwater/jepsen/scratch"
+)
+
+// Mutant is one deliberate bug.
+type Mutant struct {
+	Name, Doc string
+	// Faults are those that expose it, and CaughtBy is the anomaly that must then show.
+	Faults   string
+	CaughtBy check.Anomaly
+
+	file, before, after string
+}
+
+// All lists the bugs.
+var All = []Mutant{
+	{
+		Name: "no-fsync", Doc: "a replica counts an entry as stored without syncing it",
+		Faults: "power-all", CaughtBy: check.LostWrite,
+		file:   "partition/logstore.go",
+		before: "r.log.Sync()",
+		after:  "error(nil)",
+	},
+	{
+		Name: "early-ack", Doc: "the leader acknowledges before the commit",
+		Faults: "partition-leader", CaughtBy: check.LostWrite,
+		file:   "partition/write.go",
+		before: "w.acks != AcksAll &&",
+		after:  "",
+	},
+	{
+		Name: "fetch-to-leo", Doc: "a fetch reads up to the log end offset",
+		Faults: "partition-leader", CaughtBy: check.UncommittedRead,
+		file:   "partition/fetch.go",
+		before: "f := Fetched{HighWatermark:",
+		after:  "end := r.log.Last(); v.commitIndex, v.highWatermark = end.Index, end.NextOffset; f := Fetched{HighWatermark:",
+	},
+	{
+		Name: "no-dedup", Doc: "a producer's retry is stored again",
+		Faults: "kill,pause", CaughtBy: check.Duplicate,
+		file:   "fsm/sequencer.go",
+		before: "original != nil || err != nil",
+		after:  "err != nil",
+	},
+	{
+		Name: "stale-watermark", Doc: "ListOffsets is answered with neither the barrier nor a check of leadership",
+		Faults: "kill-all,pause-one,partition-leader", CaughtBy: check.WatermarkRegression,
+		file:   "partition/offsets.go",
+		before: "func (r *Replica) ListOffset(",
+		after: `func (r *Replica) ListOffset(ctx context.Context, t types.Timestamp, epoch types.LeaderEpoch) (Listed, error) {
+	if term, elected := r.group.Leading(); elected && t == Latest {
+		var v view
+		r.Peek(v.read)
+		return Listed{Offset: v.highWatermark, Timestamp: types.NoTimestamp, Epoch: term.Epoch()}, nil
+	}
+	return r.listOffsetSoundly(ctx, t, epoch)
+}
+
+func (r *Replica) listOffsetSoundly(`,
+	},
+}
+
+// Build compiles a node with the bug from the repository at root, into dir. It returns its path.
+func (m Mutant) Build(ctx context.Context, root, dir string) (string, error) {
+	binary, err := filepath.Abs(filepath.Join(dir, "mutant-"+m.Name))
+	if err != nil {
+		return "", err
+	}
+	return binary, m.compile(ctx, root, "-trimpath", "-o", binary, "./cmd/node")
+}
+
+func (m Mutant) compile(ctx context.Context, root string, args ...string) error {
+	original, err := filepath.Abs(filepath.Join(root, m.file))
+	if err != nil {
+		return err
+	}
+	source, err := os.ReadFile(original)
+	if err != nil {
+		return fmt.Errorf("%w; run this in the root of the repository", err)
+	}
+	if n := strings.Count(string(source), m.before); n != 1 {
+		return fmt.Errorf("mutant %s no longer applies: %s has %q %d times; update jepsen/mutant", m.Name, m.file, m.before, n)
+	}
+	dir, err := scratch.New()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Remove() }() // or the next run does
+	edited, overlay := filepath.Join(dir.Path, "edited.go"), filepath.Join(dir.Path, "overlay.json")
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: edited}})
+	err = errors.Join(err,
+		os.WriteFile(overlay, replacements, 0o600),
+		os.WriteFile(edited, []byte(strings.Replace(string(source), m.before, m.after, 1)), 0o600))
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "go", append([]string{"build", "-overlay", overlay}, args...)...)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build mutant %s: %w\n%s", m.Name, err, output)
+	}
+	return nil
+}

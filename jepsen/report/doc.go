@@ -1,0 +1,3 @@
+// Package report presents a run: as a few lines of text, and as one HTML file with plots that
+// needs no script and no network.
+package report

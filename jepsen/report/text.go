@@ -1,0 +1,20 @@
+package report
+
+import (
+	"fmt"
+	"io"
+
+	"highwater/jepsen/history"
+)
+
+// Totals writes the main figures of some runs.
+func Totals(w io.Writer, t history.Totals) {
+	sends := t.Ops[history.Send]
+	fmt.Fprintf(w, "load:    %.1f minutes, seeds: %d\n", t.Load.Minutes(), t.Runs)
+	fmt.Fprintf(w, "records: %d acknowledged, %d failed, %d unknown; %d read\n",
+		sends[history.OK], sends[history.Failed], sends[history.Unknown], t.RecordsRead)
+	fmt.Fprintf(w, "offsets: %d watermarks read, %d commits acknowledged, %d commits read\n",
+		t.Ops[history.Watermark][history.OK], t.Ops[history.Commit][history.OK], t.Ops[history.Committed][history.OK])
+	fmt.Fprintf(w, "faults:  %d, %d seen to take effect; power losses: %d, of all nodes at once under load: %d\n",
+		history.Sum(t.Faults), history.Sum(t.Effective), t.PowerLosses, t.Blackouts)
+}

@@ -1,0 +1,2 @@
+// Package scratch makes temporary directories that do not pile up after crashes.
+package scratch

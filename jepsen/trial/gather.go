@@ -1,0 +1,135 @@
+package trial
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"highwater/internal/batch"
+	"highwater/internal/datadir"
+	"highwater/internal/types"
+	"highwater/internal/vfs"
+	"highwater/jepsen/direct"
+	"highwater/jepsen/history"
+	"highwater/jepsen/workload"
+	"highwater/partition/seglog"
+)
+
+// gather reads all records through a client, and then from each replica's files.
+func (t Trial) gather(ctx context.Context, clients *workload.Workload) error {
+	recorder := clients.Recorder
+	// A cluster that has failed to recover once is not given another minute.
+	if len(recorder.History().Incidents) == 0 {
+		if err := direct.AwaitWhole(ctx, t.Hosts, clients.Layout.Topics()); err != nil {
+			recorder.Incident(history.NotRecovered, "the healed cluster had not become whole: "+err.Error())
+		}
+	}
+	if err := clients.ReadEverything(ctx); err != nil {
+		return err
+	}
+	watermarks := map[types.NodeID]map[string]types.Offset{}
+	for _, id := range t.Hosts.Info().IDs() {
+		watermarks[id] = t.watermarksAt(ctx, id, clients.Layout)
+	}
+	if err := t.each(ctx, t.Hosts.Kill); err != nil {
+		return err
+	}
+	return t.each(ctx, func(ctx context.Context, id types.NodeID) error {
+		return t.Hosts.ReadFiles(ctx, id, func(dir string) error {
+			problems := datadir.Verify(dir)
+			for _, p := range clients.Layout.On(id) {
+				values, err := scan(filepath.Join(dir, p.Name()))
+				problems = append(problems, err)
+				recorder.Update(func(h *history.History) {
+					h.Replicas = append(h.Replicas, history.Replica{Node: id, Partition: p.Name(), HighWatermark: watermarks[id][p.Name()], Values: values})
+				})
+			}
+			if err := errors.Join(problems...); err != nil {
+				recorder.Incident(history.Damaged, fmt.Sprintf("the files of node %d did not verify: %v", id, err))
+			}
+			return nil
+		})
+	})
+}
+
+// watermarksAt returns a node's own high watermarks. One that it cannot give is 0, and AwaitWhole
+// has reported that.
+func (t Trial) watermarksAt(ctx context.Context, id types.NodeID, layout workload.Layout) map[string]types.Offset {
+	conn := direct.To(t.Hosts, id, 2*direct.StatusPatience)
+	defer conn.Close()
+	watermarks := map[string]types.Offset{}
+	for _, p := range layout.On(id) {
+		status, err := conn.Topic(ctx, p.Topic)
+		if err != nil {
+			continue
+		}
+		for _, r := range status.Partitions[p.ID].Replicas {
+			if r.ID == id && r.HighWatermark != nil {
+				watermarks[p.Name()] = *r.HighWatermark
+			}
+		}
+	}
+	return watermarks
+}
+
+// scan returns the values in a replica's log, by offset.
+func scan(dir string) (values []history.Value, err error) {
+	report, err := seglog.Scan(vfs.OS, dir, func(e seglog.Stored) error {
+		if e.Kind != seglog.KindRecords {
+			return nil
+		}
+		b, err := batch.Parse(e.Data)
+		if err != nil {
+			return err
+		}
+		for r, err := range b.Records() {
+			if err != nil {
+				return err
+			}
+			if int(r.Offset) != len(values) {
+				return fmt.Errorf("%s has offset %d where %d is next", e.Path, r.Offset, len(values))
+			}
+			values = append(values, workload.Decode(string(r.Value)))
+		}
+		return nil
+	})
+	for _, damage := range report.Damage {
+		err = errors.Join(err, damage)
+	}
+	return values, err
+}
+
+// crashLine matches how Go's runtime reports a panic, a fatal error or a data race.
+var crashLine = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE).*`)
+
+// saveLogs writes the nodes' logs to the run's directory, and returns the crashes that they show.
+func (t Trial) saveLogs(ctx context.Context) (crashes []string, err error) {
+	err = t.each(ctx, func(ctx context.Context, id types.NodeID) error {
+		var log bytes.Buffer
+		if err := t.Hosts.CopyLog(ctx, id, &log); err != nil {
+			return err
+		}
+		if line := crashLine.Find(log.Bytes()); line != nil {
+			crashes = append(crashes, fmt.Sprintf("the log of node %d held %q", id, line))
+		}
+		return os.WriteFile(filepath.Join(t.Dir, fmt.Sprintf("node-%d.log", id)), log.Bytes(), 0o644)
+	})
+	return crashes, err
+}
+
+// SaveData copies the stopped nodes' data directories to the run's directory.
+func (t Trial) SaveData(ctx context.Context) error {
+	return t.each(ctx, func(ctx context.Context, id types.NodeID) error {
+		return t.Hosts.ReadFiles(ctx, id, func(dir string) error {
+			if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			return os.CopyFS(filepath.Join(t.Dir, fmt.Sprintf("node-%d", id)), os.DirFS(dir))
+		})
+	})
+}

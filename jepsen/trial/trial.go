@@ -1,0 +1,136 @@
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"highwater/internal/types"
+	"highwater/jepsen/direct"
+	"highwater/jepsen/history"
+	"highwater/jepsen/host"
+	"highwater/jepsen/nemesis"
+	"highwater/jepsen/workload"
+)
+
+// The nodes' time-outs are shorter than the defaults, so that a fault of a second or two matters.
+const (
+	electionTimeout = 500 * time.Millisecond
+	sessionTimeout  = 1500 * time.Millisecond
+	lagTime         = 2 * time.Second
+	// recoveryLimit is how soon after healing a partition must take writes.
+	recoveryLimit = 10 * time.Second
+)
+
+// Trial describes a run.
+type Trial struct {
+	Hosts    host.Cluster
+	Binary   string
+	Seed     uint64
+	Duration time.Duration
+	Faults   []*nemesis.Fault
+	// Rate is the records a second that producers try to send, on hosts of full speed.
+	Rate int
+	// Dir receives the nodes' logs.
+	Dir string
+	// Log gets a line for each fault.
+	Log io.Writer
+}
+
+// Run returns the run's history, and leaves the nodes stopped. It returns an error only if the
+// load never began, or the context ended. Later trouble is an incident of the history.
+func (t Trial) Run(ctx context.Context) (*history.History, error) {
+	info := t.Hosts.Info()
+	layout := workload.NewLayout(len(info.Nodes), types.NodeID(t.Seed/2%uint64(len(info.Nodes))+1))
+	if err := t.form(ctx, layout); err != nil {
+		_, saveErr := t.saveLogs(ctx)
+		return nil, errors.Join(fmt.Errorf("form the cluster: %w; the nodes' logs are in %s", err, t.Dir), saveErr)
+	}
+
+	setup := t.setup(layout)
+	recorder := history.NewRecorder(setup)
+	clients := &workload.Workload{Hosts: t.Hosts, Layout: layout, Recorder: recorder, Rate: t.Rate}
+	err := load(ctx, clients, &nemesis.Nemesis{
+		Hosts: t.Hosts, Layout: layout, Recorder: recorder, Setup: setup, Faults: t.Faults, LagTime: info.Scale(lagTime), Log: t.Log,
+	})
+	if err == nil {
+		err = t.gather(ctx, clients)
+	}
+	panics, saveErr := t.saveLogs(ctx)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	for _, text := range panics {
+		recorder.Incident(history.Crashed, text)
+	}
+	if err := errors.Join(err, saveErr, t.each(ctx, t.Hosts.Kill)); err != nil {
+		recorder.Incident(history.Aborted, "the harness had failed: "+err.Error())
+	}
+	return recorder.History(), nil
+}
+
+func (t Trial) setup(layout workload.Layout) history.Setup {
+	info := t.Hosts.Info()
+	s := history.Setup{
+		Seed: t.Seed, Hosts: info.Kind, Nodes: len(info.Nodes), Duration: t.Duration,
+		Partitions: layout.Names(), Groups: workload.Groups,
+		PartitionLimit: info.Scale(recoveryLimit), GroupLimit: info.Scale(recoveryLimit + workload.SessionTimeout),
+		MinSends: int(t.Duration.Seconds() * float64(t.Rate) / info.TimeScale / 20),
+	}
+	for _, f := range t.Faults {
+		s.FaultNames = append(s.FaultNames, f.Name)
+	}
+	return s
+}
+
+func (t Trial) form(ctx context.Context, layout workload.Layout) error {
+	scaled := func(key string, d time.Duration) string {
+		return fmt.Sprintf("%s=%d", key, t.Hosts.Info().Scale(d).Milliseconds())
+	}
+	err := t.Hosts.Install(ctx, host.Program{Binary: t.Binary, Settings: []string{
+		scaled("raft.election.timeout.ms", electionTimeout),
+		scaled("broker.session.timeout.ms", sessionTimeout),
+		scaled("replica.lag.time.max.ms", lagTime),
+		"leader.imbalance.check.interval.seconds=5",
+		"group.min.session.timeout.ms=1s",
+		"group.initial.rebalance.delay.ms=200ms",
+		"log.cache.bytes=64KiB", // so that reads go to the files
+	}})
+	if err == nil {
+		err = t.each(ctx, t.Hosts.Start)
+	}
+	if err == nil {
+		err = direct.AwaitWhole(ctx, t.Hosts, nil)
+	}
+	if err == nil {
+		err = layout.Create(ctx, t.Hosts)
+	}
+	if err == nil {
+		err = direct.AwaitWhole(ctx, t.Hosts, layout.Topics())
+	}
+	return err
+}
+
+// load runs the clients for as long as the nemesis runs.
+func load(ctx context.Context, clients *workload.Workload, n *nemesis.Nemesis) error {
+	both, ctx := errgroup.WithContext(ctx)
+	ctx, stop := context.WithCancel(ctx)
+	both.Go(func() error { return clients.Run(ctx) })
+	both.Go(func() error {
+		defer stop()
+		defer n.Recorder.Update(func(h *history.History) { h.Load.End = n.Recorder.Now() })
+		return n.Run(ctx)
+	})
+	return both.Wait()
+}
+
+func (t Trial) each(ctx context.Context, f func(context.Context, types.NodeID) error) (err error) {
+	for _, id := range t.Hosts.Info().IDs() {
+		err = errors.Join(err, f(ctx, id))
+	}
+	return err
+}

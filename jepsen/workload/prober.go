@@ -1,0 +1,225 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"highwater/internal/batch/batchtest"
+	"highwater/internal/types"
+	"highwater/jepsen/direct"
+	"highwater/jepsen/history"
+)
+
+// prober keeps asking one node one kind of thing about all its partitions.
+// A read that fails tells nothing, and is not recorded.
+type prober struct {
+	*Workload
+	id         types.NodeID
+	name       string
+	conn       *direct.Conn
+	partitions Layout
+	ends       map[string]types.Offset // how far fetches have shown each partition to reach
+}
+
+func (w *Workload) startProbers(ctx context.Context, clients *errgroup.Group, id types.NodeID) {
+	start := func(pause, patience time.Duration, probe func(*prober, context.Context)) {
+		p := &prober{w, id, fmt.Sprint("probe-of-node-", id), direct.To(w.Hosts, id, patience), w.Layout.On(id), map[string]types.Offset{}}
+		clients.Go(func() error {
+			defer p.conn.Close()
+			w.every(ctx, pause, func() { probe(p, ctx) })
+			return nil
+		})
+	}
+	start(100*time.Millisecond, patience, (*prober).send)
+	start(100*time.Millisecond, patience, (*prober).fetch)
+	start(50*time.Millisecond, patience, (*prober).watermarks)
+	start(100*time.Millisecond, patience, (*prober).committed)
+	for _, topic := range w.Layout.On(id).Topics() {
+		start(500*time.Millisecond, direct.StatusPatience, func(p *prober, ctx context.Context) { p.sample(ctx, topic) })
+	}
+}
+
+// answers holds the parts of a reply by partition.
+type answers map[string]answer
+
+type answer struct {
+	code   int16
+	offset int64
+}
+
+// of returns one partition's offset, given the error of the request as a whole.
+func (as answers) of(partition string, err error) (types.Offset, error) {
+	a, ok := as[partition]
+	if err != nil {
+		return types.NoOffset, err
+	} else if !ok {
+		return types.NoOffset, errors.New("the reply leaves the partition out")
+	}
+	return types.Offset(a.offset), kerr.ErrorForCode(a.code)
+}
+
+func (p *prober) begin(kind history.Kind, partition Partition) history.Op {
+	return history.Op{Span: history.Span{Start: p.Recorder.Now()}, Kind: kind, Process: p.name, Partition: partition.Name()}
+}
+
+// send tries one record on each partition, with acks=all. These are the sends that can definitely fail.
+func (p *prober) send(ctx context.Context) {
+	request := kmsg.ProduceRequest{Version: 8, Acks: -1, TimeoutMillis: int32(p.scale(patience * 3 / 4).Milliseconds())}
+	var sends []history.Op
+	for _, topic := range p.partitions.Topics() {
+		t := kmsg.ProduceRequestTopic{Topic: topic}
+		for _, partition := range p.partitions.of(topic) {
+			op := p.begin(history.Send, partition)
+			op.Value = p.Recorder.NextValue()
+			sends = append(sends, op)
+			records := batchtest.Build(batchtest.Spec{Values: []string{encode(op.Value)}})
+			t.Partitions = append(t.Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition.ID, Records: records})
+		}
+		request.Topics = append(request.Topics, t)
+	}
+	response, err := request.RequestWith(ctx, p.conn)
+	got := answers{}
+	if err == nil {
+		for _, t := range response.Topics {
+			for _, part := range t.Partitions {
+				got[partitionName(t.Topic, part.Partition)] = answer{part.ErrorCode, part.BaseOffset}
+			}
+		}
+	}
+	for _, op := range sends {
+		offset, err := got.of(op.Partition, err)
+		op.Offset = offset
+		p.endAttempt(op, err)
+	}
+}
+
+func (p *prober) watermarks(ctx context.Context) {
+	const latest = -1
+	request := kmsg.ListOffsetsRequest{Version: 4, ReplicaID: -1}
+	for _, topic := range p.partitions.Topics() {
+		t := kmsg.ListOffsetsRequestTopic{Topic: topic}
+		for _, partition := range p.partitions.of(topic) {
+			t.Partitions = append(t.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: partition.ID, CurrentLeaderEpoch: -1, Timestamp: latest})
+		}
+		request.Topics = append(request.Topics, t)
+	}
+	op := p.begin(history.Watermark, Partition{})
+	response, err := request.RequestWith(ctx, p.conn)
+	if err != nil {
+		return
+	}
+	for _, t := range response.Topics {
+		for _, part := range t.Partitions {
+			if part.ErrorCode == 0 {
+				op.Partition, op.Offset = partitionName(t.Topic, part.Partition), types.Offset(part.Offset)
+				p.end(op, nil, history.OK)
+			}
+		}
+	}
+}
+
+func (p *prober) committed(ctx context.Context) {
+	request := kmsg.OffsetFetchRequest{Version: 5, Group: Groups[rand.N(len(Groups))]}
+	for _, topic := range p.Layout.Topics() {
+		t := kmsg.OffsetFetchRequestTopic{Topic: topic}
+		for _, partition := range p.Layout.of(topic) {
+			t.Partitions = append(t.Partitions, partition.ID)
+		}
+		request.Topics = append(request.Topics, t)
+	}
+	op := p.begin(history.Committed, Partition{})
+	op.Group = request.Group
+	response, err := request.RequestWith(ctx, p.conn)
+	if err != nil || response.ErrorCode != 0 {
+		return
+	}
+	for _, t := range response.Topics {
+		for _, part := range t.Partitions {
+			if part.ErrorCode != 0 {
+				continue
+			}
+			op.Partition, op.Offset, op.Value = partitionName(t.Topic, part.Partition), types.Offset(part.Offset), history.NoValue
+			if part.Metadata != nil {
+				op.Value = Decode(*part.Metadata)
+			}
+			p.end(op, nil, history.OK)
+		}
+	}
+}
+
+// fetch mostly reads at the tail, where a deposed leader has records that may never be committed.
+// Else it reads anywhere, so that old segments and their damage are met.
+func (p *prober) fetch(ctx context.Context) {
+	const maxBytes = 1 << 10
+	request := kmsg.FetchRequest{Version: 11, ReplicaID: -1, MaxBytes: 1 << 20, SessionEpoch: -1}
+	from, old := map[string]types.Offset{}, rand.N(4) == 0
+	for _, topic := range p.partitions.Topics() {
+		t := kmsg.FetchRequestTopic{Topic: topic}
+		for _, partition := range p.partitions.of(topic) {
+			offset := p.ends[partition.Name()]
+			if old {
+				offset = rand.N(offset + 1)
+			}
+			from[partition.Name()] = offset
+			t.Partitions = append(t.Partitions, kmsg.FetchRequestTopicPartition{
+				Partition: partition.ID, CurrentLeaderEpoch: -1, FetchOffset: int64(offset), PartitionMaxBytes: maxBytes,
+			})
+		}
+		request.Topics = append(request.Topics, t)
+	}
+	op := p.begin(history.Fetch, Partition{})
+	response, err := request.RequestWith(ctx, p.conn)
+	if err != nil {
+		return
+	}
+	for _, t := range response.Topics {
+		for _, part := range t.Partitions {
+			if part.ErrorCode != 0 {
+				continue
+			}
+			name := partitionName(t.Topic, part.Partition)
+			p.ends[name] = types.Offset(part.HighWatermark)
+			op.Partition, op.Offset = name, from[name]
+			if op.Records, err = decodeFetched(&part, op.Offset); len(op.Records) > 0 {
+				p.end(op, nil, history.OK)
+			}
+			if err != nil {
+				p.Recorder.Incident(history.Damaged, fmt.Sprintf("node %d served bytes of %s that do not decode: %v", p.id, name, err))
+			}
+		}
+	}
+}
+
+func decodeFetched(part *kmsg.FetchResponseTopicPartition, from types.Offset) ([]history.Record, error) {
+	fetched, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: int64(from)}, part, kgo.DefaultDecompressor(), nil)
+	return convert(fetched.Records), fetched.Err
+}
+
+// sample notes the node's own figures, for the report.
+func (p *prober) sample(ctx context.Context, topic string) {
+	at := p.Recorder.Now()
+	status, err := p.conn.Topic(ctx, topic)
+	if err != nil {
+		return
+	}
+	p.Recorder.Update(func(h *history.History) {
+		for _, partition := range status.Partitions {
+			for _, r := range partition.Replicas {
+				if r.ID == p.id && r.HighWatermark != nil {
+					h.Samples = append(h.Samples, history.Sample{
+						At: at, Node: p.id, Partition: partitionName(topic, int32(partition.Partition)),
+						HighWatermark: *r.HighWatermark, LogEnd: *r.LogEndOffset,
+					})
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,122 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"highwater/jepsen/direct"
+	"highwater/jepsen/history"
+	"highwater/jepsen/host"
+)
+
+const (
+	producers = 3
+	consumers = 2
+	// SessionTimeout is that of group members, before scaling.
+	SessionTimeout = 3 * time.Second
+	// patience is how long a single attempt may take before its outcome counts as unknown.
+	patience = time.Second
+)
+
+// Groups are the consumer groups. Each has two members.
+var Groups = []string{"group-a", "group-b"}
+
+// Workload is all the clients of a run.
+type Workload struct {
+	Hosts    host.Cluster
+	Layout   Layout
+	Recorder *history.Recorder
+	// Rate is how many records a second the producers send between them.
+	Rate int
+}
+
+// Run returns once the context has ended and every operation is recorded.
+func (w *Workload) Run(ctx context.Context) error {
+	clients, ctx := errgroup.WithContext(ctx)
+	for i := range producers {
+		clients.Go(func() error { return w.produce(ctx, fmt.Sprint("producer-", i+1)) })
+	}
+	for i := range consumers {
+		clients.Go(func() error { return w.consume(ctx, fmt.Sprint("consumer-", i+1)) })
+	}
+	for _, group := range Groups {
+		clients.Go(func() error { return w.takePart(ctx, group, group+"/steady", 0) })
+		clients.Go(func() error { return w.takePart(ctx, group, group+"/fickle", w.scale(15*time.Second)) })
+	}
+	for _, id := range w.Hosts.Info().IDs() {
+		w.startProbers(ctx, clients, id)
+	}
+	return clients.Wait()
+}
+
+func (w *Workload) scale(d time.Duration) time.Duration { return w.Hosts.Info().Scale(d) }
+
+// client returns a franz-go client that notices trouble and recovers quickly.
+func (w *Workload) client(name string, opts ...kgo.Opt) (*kgo.Client, error) {
+	var seeds []string
+	for _, n := range w.Hosts.Info().Nodes {
+		seeds = append(seeds, n.Address)
+	}
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.ClientID(name),
+		kgo.SeedBrokers(seeds...),
+		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+			// An address that a faulty node made up is not dialled.
+			if !slices.Contains(seeds, address) {
+				return nil, fmt.Errorf("%s is not the address of a node", address)
+			}
+			ctx, cancel := context.WithTimeout(ctx, w.scale(patience))
+			defer cancel()
+			return w.Hosts.Dial(ctx, network, address)
+		}),
+		kgo.RequestTimeoutOverhead(w.scale(patience)),
+		kgo.RetryBackoffFn(func(int) time.Duration { return w.scale(100 * time.Millisecond) }),
+		kgo.MetadataMinAge(w.scale(100 * time.Millisecond)),
+		kgo.MetadataMaxAge(w.scale(2 * time.Second)),
+		kgo.FetchMaxWait(w.scale(250 * time.Millisecond)),
+		kgo.DisableClientMetrics(),
+	}, opts...)...)
+}
+
+// every calls f with pauses in between until the context ends.
+func (w *Workload) every(ctx context.Context, pause time.Duration, f func()) {
+	for direct.Sleep(ctx, w.scale(pause)) == nil {
+		f()
+	}
+}
+
+// refusals are the errors with which a node promises that a write had no effect.
+var refusals = []error{
+	direct.ErrNotSent,
+	kerr.NotLeaderForPartition, kerr.UnknownTopicOrPartition, kerr.NotEnoughReplicas,
+	kerr.NotCoordinator, kerr.CoordinatorLoadInProgress, kerr.CoordinatorNotAvailable,
+	kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress,
+}
+
+// endAttempt records a write that was tried exactly once.
+func (w *Workload) endAttempt(op history.Op, err error) {
+	outcome := history.Unknown
+	if slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
+		outcome = history.Failed
+	}
+	w.end(op, err, outcome)
+}
+
+// end records an operation as acknowledged, or with the outcome that its error has.
+func (w *Workload) end(op history.Op, err error, onError history.Outcome) {
+	op.Outcome = history.OK
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		op.Outcome, op.Error = onError, code.Message
+	} else if err != nil {
+		op.Outcome, op.Error = onError, err.Error()
+	}
+	w.Recorder.End(op)
+}
