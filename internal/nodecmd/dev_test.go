@@ -143,17 +143,23 @@ func TestDevAsAUserMeetsIt(t *testing.T) {
 func TestDevUnderGoRun(t *testing.T) {
 	t.Parallel()
 	p, root := newDevPlace(t), testcluster.Root(t)
-	cmd := testcluster.Command("go", append([]string{"run", "./cmd/node"}, p.flags("--nodes", "1")...)...)
-	cmd.Dir = root
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	// The end of its input interrupts the whole group, as Ctrl-C does. So dev, which is no child of
+	// the test, still ends with it.
+	const terminal = `exec 3<&0; (read line <&3; kill -INT 0) & exec go run ./cmd/node "$@"`
+	cmd := testcluster.Command("sh", append([]string{"-c", terminal, "sh"}, p.flags("--nodes", "1")...)...)
+	cmd.Dir, cmd.SysProcAttr = root, &syscall.SysProcAttr{Setpgid: true}
+	keyboard, err := cmd.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
 	dev, _ := p.start(cmd)
-	defer func() {
-		signalNode(t, -dev.Pid(), syscall.SIGINT) // to the group, as a terminal sends Ctrl-C
-		dev.Wait()
-	}()
 	script := printedCommands(dev.Stdout())
 	if out := runScript(t, root, script); !strings.Contains(script, "go run ./cmd/client ") || !strings.Contains(out, "Mouse,23.05") {
 		t.Errorf("%s\nprints:\n%s", script, out)
+	}
+	keyboard.Close()
+	if result := dev.Wait(); !strings.Contains(result.Stderr, "Stopping the cluster") {
+		t.Error(result)
 	}
 }
 
