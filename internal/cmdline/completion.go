@@ -31,7 +31,12 @@ _FUNCTION() {
 }
 compdef _FUNCTION PROGRAM
 `,
-	"fish": `complete -c PROGRAM -a '(PROGRAM __complete (commandline -opc)[2..] (commandline -ct | string collect -a) 2>/dev/null)'
+	"fish": `function _FUNCTION
+  set -l words (commandline -opc)
+  set -l partial (commandline -ct)
+  $words[1] __complete $words[2..-1] "$partial" 2>/dev/null
+end
+complete -c PROGRAM -a '(_FUNCTION)'
 `,
 }
 
