@@ -159,9 +159,32 @@ func TestDamageIsNeverServed(t *testing.T) {
 	expect(t, "records before the damage", len(n.consume()), 1)
 	_, err = n.fetch(1)
 	expectError(t, "a fetch at the damage", err, ErrStorage)
-	if !n.Damaged() || !strings.Contains(n.Status().Problem, filepath.Base(path)) {
+	if n.found.Err() == nil || !strings.Contains(n.Status().Problem, filepath.Base(path)) {
 		t.Fatalf("the status does not name the damaged file: %q", n.Status().Problem)
 	}
+}
+
+func TestALeaderThatCannotReadForAFollowerSaysSo(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 3)
+	a, c := f.nodes[0], f.nodes[2]
+	c.cut()
+	a.produce(values(strings.Repeat("a", 1<<20)), AcksAll, 0) // too large for the cache
+	a.disk.SetHook(func(op memfs.Op) error {
+		if op.Name == "read" && op.Bytes > 512<<10 {
+			return syscall.EIO
+		}
+		return nil
+	})
+	c.heal()
+	testcluster.Eventually(t, "the leader to report it", func() error {
+		if err := a.found.Err(); !errors.Is(err, syscall.EIO) {
+			return fmt.Errorf("its damage is %w", err)
+		}
+		return nil
+	})
+	f.must(a.awaitLead().HandOver(f.ctx, f.nodes[1].member()))
+	f.settle(f.nodes[1], c)
 }
 
 func (n *testNode) files(suffix string) (paths []string) {

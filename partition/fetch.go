@@ -81,7 +81,7 @@ func (r *Replica) Fetch(ctx context.Context, q FetchQuery) (Fetched, error) {
 
 	entries, err := r.log.Read(q.Offset, v.commitIndex, q.MaxBytes, q.AtLeastOne)
 	if err != nil {
-		return Fetched{}, r.readError(err)
+		return Fetched{}, r.failedRead(err)
 	}
 	f.Batches = make([]batch.Batch, len(entries))
 	for i, e := range entries {
@@ -91,25 +91,13 @@ func (r *Replica) Fetch(ctx context.Context, q FetchQuery) (Fetched, error) {
 	return f, nil
 }
 
-func (r *Replica) readError(err error) error {
+func (r *Replica) failedRead(err error) error {
 	if errors.Is(err, seglog.ErrClosed) {
 		return ErrNotLeader
 	}
-	r.noteDamage(err)
+	r.noteReadError(err)
 	return fmt.Errorf("%w: %w", ErrStorage, err)
 }
-
-// noteDamage makes a replica that has met a bad checksum give up its leadership to an intact one.
-// It goes on voting and storing: its recent entries are as good as before.
-func (r *Replica) noteDamage(err error) {
-	if damage, ok := errors.AsType[*seglog.CorruptError](err); ok && r.damage.CompareAndSwap(nil, damage) {
-		r.logger.Error("the log is damaged; another replica will lead if it can", "error", damage)
-		r.host.Changed()
-	}
-}
-
-// Damaged reports whether a read has met a bad checksum.
-func (r *Replica) Damaged() bool { return r.damage.Load() != nil }
 
 // Watch sends on a channel, if it has room, whenever the high watermark moves or a Lead ends.
 func (r *Replica) Watch(wake chan<- struct{}) (stop func()) { return r.watchers.add(wake) }

@@ -46,11 +46,12 @@ type fixture struct {
 type testNode struct {
 	*Replica // nil while stopped
 
-	f    *fixture
-	id   types.NodeID
-	disk *memfs.FS
-	host Host
-	ways []*way // to and from it
+	f     *fixture
+	id    types.NodeID
+	disk  *memfs.FS
+	host  Host
+	found Damage
+	ways  []*way // to and from it
 }
 
 func newFixture(t *testing.T, size int, adjust ...func(*settings.Node)) *fixture {
@@ -148,7 +149,7 @@ func (n *testNode) member() types.Member {
 }
 
 func (n *testNode) open(campaign bool) (err error) {
-	c := Config{Dir: testDir, Group: testGroup, Settings: n.f.topic, Campaign: campaign, Logger: hclog.NewNullLogger()}
+	c := Config{Dir: testDir, Group: testGroup, Settings: n.f.topic, Campaign: campaign, Damage: &n.found, Logger: hclog.NewNullLogger()}
 	for _, founder := range n.f.nodes {
 		c.Founders = append(c.Founders, founder.member())
 	}

@@ -143,7 +143,7 @@ func (r *Replica) View(ctx context.Context, f func(*fsm.State)) error {
 }
 
 // Decline makes the replica refuse to be handed the leadership, as its node is about to stop.
-func (r *Replica) Decline() { r.group.Decline() }
+func (r *Replica) Decline() { r.stopping.Store(true) }
 
 // Successors returns the nodes that could take over without delay, the best first.
 func (l *Lead) Successors() []types.Member { return l.r.group.Successors(l.term) }

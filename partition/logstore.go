@@ -37,11 +37,6 @@ func parseExtensions(entry *raft.Log) (mark byte, value uint64) {
 	return entry.Extensions[0], binary.BigEndian.Uint64(entry.Extensions[1:])
 }
 
-func (s logStore) FirstIndex() (uint64, error) {
-	first, _ := s.r.log.Start()
-	return uint64(min(first, s.r.log.Last().Index)), nil
-}
-
 func (s logStore) LastIndex() (uint64, error) { return uint64(s.r.log.Last().Index), nil }
 
 func (s logStore) GetLog(index uint64, entry *raft.Log) error {
@@ -59,6 +54,7 @@ func (s logStore) GetLog(index uint64, entry *raft.Log) error {
 	if errors.Is(err, seglog.ErrNotFound) {
 		return raft.ErrLogNotFound
 	}
+	s.r.noteReadError(err)
 	return err
 }
 
@@ -73,7 +69,7 @@ func (logStore) Size(entry *raft.Log) int {
 func (s logStore) Load(entry *raft.Log) ([]byte, error) {
 	stored, err := s.r.log.Entry(types.Index(entry.Index))
 	if err != nil {
-		s.r.noteDamage(err)
+		s.r.noteReadError(err)
 		return nil, err
 	}
 	if uint64(stored.Term) != entry.Term {
@@ -81,8 +77,6 @@ func (s logStore) Load(entry *raft.Log) ([]byte, error) {
 	}
 	return stored.Data, nil
 }
-
-func (s logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
 // StoreLogs syncs before it returns, as Raft then counts this copy toward the majority.
 func (s logStore) StoreLogs(logs []*raft.Log) error {

@@ -50,13 +50,13 @@ func (r *Replica) ListOffset(ctx context.Context, t types.Timestamp, epoch types
 	}
 	e, found, err := r.log.FindTime(t, v.commitIndex)
 	if err != nil {
-		return noMatch, r.readError(err)
+		return noMatch, r.failedRead(err)
 	} else if !found {
 		return noMatch, nil
 	}
 	offset, at, err := batch.Batch(e.Data).FindTime(t)
 	if err != nil {
-		return noMatch, r.readError(err)
+		return noMatch, r.failedRead(err)
 	}
 	return Listed{offset, at, e.Term.Epoch()}, nil
 }

@@ -39,6 +39,7 @@ type Config struct {
 	Settings settings.Topic
 	// Campaign makes the replica ask for votes at once, as the preferred leader does.
 	Campaign bool
+	Damage   *Damage
 	Logger   hclog.Logger
 }
 
@@ -53,7 +54,8 @@ type Replica struct {
 	log      *seglog.Log
 	group    *raftgroup.Group
 	settings atomic.Pointer[settings.Topic]
-	damage   atomic.Pointer[seglog.CorruptError] // the first that a read met
+	damage   *Damage
+	stopping atomic.Bool // its node is
 
 	checkpoints checkpointer
 	applied     notify.Signal
@@ -76,7 +78,7 @@ func Open(host *Host, c Config) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{host: host, logger: c.Logger, log: log, state: fsm.NewState()}
+	r := &Replica{host: host, logger: c.Logger, log: log, damage: c.Damage, state: fsm.NewState()}
 	r.Configure(c.Settings)
 	if err := r.start(c); err != nil {
 		return nil, errors.Join(err, log.Close())
@@ -117,6 +119,7 @@ func (r *Replica) start(c Config) (err error) {
 		ElectionTimeout: r.host.Settings.ElectionTimeout,
 		CommitTimeout:   commitTimeout,
 		Campaign:        c.Campaign,
+		Reluctant:       func() bool { return r.stopping.Load() || r.damage.Err() != nil },
 		OnJoin:          r.host.Changed,
 		Logger:          c.Logger,
 	})
@@ -158,9 +161,6 @@ func (r *Replica) Configure(s settings.Topic) {
 // Maintain does what depends on time passing. The node calls it a few times a second, which spares
 // every replica a timer of its own. Members are those that the metadata group wants it to have.
 func (r *Replica) Maintain(members []types.Member) {
-	if r.Damaged() {
-		r.group.Decline()
-	}
 	r.group.Converge(raftgroup.Roster{Voters: members})
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -22,7 +22,7 @@ func (r *Replica) Status() admin.ReplicaStatus {
 		CommitIndex:    new(v.commitIndex),
 		SizeBytes:      new(r.log.Size()),
 	}
-	if damage := r.damage.Load(); damage != nil {
+	if damage := r.damage.Err(); damage != nil {
 		s.Problem = damage.Error()
 	}
 	return s

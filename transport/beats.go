@@ -70,6 +70,9 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	if err := ctx.Err(); err != nil {
 		return pulse{}, err
 	}
+	if urgent && !p.links[laneControl].connected() {
+		return pulse{}, ErrUnreachable // without waking every group that waits for the peer's return
+	}
 	batch, i := p.beats.add(b)
 	if urgent {
 		notify.Poke(p.beats.urgent)

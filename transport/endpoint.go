@@ -49,8 +49,8 @@ type Endpoint struct {
 	payloads Payloads
 	inbox    chan raft.RPC
 
-	ctx    context.Context // ends at Close
-	cancel context.CancelFunc
+	ctx    context.Context // ends at Cut
+	cancel context.CancelCauseFunc
 
 	mu        sync.Mutex // guards the fields below
 	term      types.Term // in which followers was gathered
@@ -71,7 +71,7 @@ func (m *Mesh) Endpoint(group types.RaftGroup, host Host, payloads Payloads) *En
 		mesh: m, group: group, self: m.Self().Member, instance: 1 + rand.Uint64N(math.MaxUint32),
 		host: host, payloads: payloads, inbox: make(chan raft.RPC, 1),
 	}
-	e.ctx, e.cancel = context.WithCancel(m.ctx)
+	e.ctx, e.cancel = context.WithCancelCause(m.ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endpoints[group] = e
@@ -87,16 +87,18 @@ func (m *Mesh) endpoint(rt route) *Endpoint {
 	return nil
 }
 
-// Close cuts the instance off. Nothing that it says from now on leaves the node, not even its
-// answer to a message that it is working on.
-func (e *Endpoint) Close() error {
-	e.cancel()
+// Context ends, with its cause, in the very instant that the endpoint is cut.
+func (e *Endpoint) Context() context.Context { return e.ctx }
+
+// Cut takes the instance off the network. Nothing that it says from now on leaves the node, not
+// even its answer to a message that it is working on.
+func (e *Endpoint) Cut(cause error) {
+	e.cancel(cause)
 	e.mesh.mu.Lock()
 	defer e.mesh.mu.Unlock()
 	if e.mesh.endpoints[e.group] == e {
 		delete(e.mesh.endpoints, e.group)
 	}
-	return nil
 }
 
 // target is a member of the group, and the way to it.

@@ -78,7 +78,7 @@ func newFakeRaft(t *testing.T, m *Mesh, group types.RaftGroup) *fakeRaft {
 	r := &fakeRaft{}
 	r.currentTerm.Store(5)
 	r.Endpoint = m.Endpoint(group, r, nil)
-	t.Cleanup(func() { r.Close() })
+	t.Cleanup(func() { r.Cut(nil) })
 	return r
 }
 

@@ -32,6 +32,8 @@ type Identity struct {
 	Rack        string
 	// Listed holds the ids of the nodes that it was told of, its own among them, in order.
 	Listed []types.NodeID
+	// Founders are the first members of its cluster's metadata group.
+	Founders []types.Member
 }
 
 type hello struct {
@@ -46,14 +48,17 @@ func (h hello) encode() []byte {
 	w.Uint(h.newest)
 	w.Byte(byte(h.lane))
 	w.Text(h.Cluster)
-	w.Int(int64(h.Node))
-	w.Uint(uint64(h.Incarnation))
+	encodeMember(&w, h.Member)
 	w.Text(h.Address)
 	w.Text(h.PeerAddress)
 	w.Text(h.Rack)
 	w.Count(len(h.Listed))
 	for _, id := range h.Listed {
 		w.Int(int64(id))
+	}
+	w.Count(len(h.Founders))
+	for _, m := range h.Founders {
+		encodeMember(&w, m)
 	}
 	return w.Encoded()
 }
@@ -62,16 +67,28 @@ func decodeHello(body []byte) (hello, error) {
 	r := wire.NewReader(body)
 	h := hello{oldest: r.Uint(), newest: r.Uint(), lane: lane(r.Byte())}
 	h.Cluster = r.Text()
-	h.Member = types.Member{Node: types.NodeID(r.Int32()), Incarnation: types.Incarnation(r.Uint())}
+	h.Member = decodeMember(r)
 	h.Address, h.PeerAddress, h.Rack = r.Text(), r.Text(), r.Text()
 	for range r.Count(1) {
 		h.Listed = append(h.Listed, types.NodeID(r.Int32()))
+	}
+	for range r.Count(2) {
+		h.Founders = append(h.Founders, decodeMember(r))
 	}
 	r.Rest() // a newer version may say more
 	if h.lane > laneNone {
 		r.Fail()
 	}
 	return h, r.Finish()
+}
+
+func encodeMember(w *wire.Writer, m types.Member) {
+	w.Int(int64(m.Node))
+	w.Uint(uint64(m.Incarnation))
+}
+
+func decodeMember(r *wire.Reader) types.Member {
+	return types.Member{Node: types.NodeID(r.Int32()), Incarnation: types.Incarnation(r.Uint())}
 }
 
 func writeHello(w io.Writer, self Identity, l lane) error {

@@ -64,7 +64,7 @@ func NewMesh(c Config) *Mesh {
 	return m
 }
 
-// Close ends every connection, and waits for the Mesh's goroutines. Close the endpoints first.
+// Close ends every connection, and waits for the Mesh's goroutines. Cut the endpoints first.
 func (m *Mesh) Close() {
 	m.cancel()
 	m.running.Wait()
@@ -78,10 +78,10 @@ func (m *Mesh) Self() Identity {
 }
 
 // SetCluster admits peers of this cluster from now on, and no others.
-func (m *Mesh) SetCluster(id string) {
+func (m *Mesh) SetCluster(id string, founders []types.Member) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.self.Cluster = id
+	m.self.Cluster, m.self.Founders = id, founders
 }
 
 // AddPeer keeps connections to a node from now on. The first address given for an id stays.

@@ -25,6 +25,7 @@ type follower struct {
 	instance uint64
 	answered time.Time // when the last message that it answered in this term was sent
 	told     uint64    // the highest commit index that it has taken
+	refused  bool      // the last append
 
 	// A follower under steady load may never have the commit index of the moment. It has caught
 	// up to goalTime once it has the commit index of that time.
@@ -79,7 +80,10 @@ func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f := e.heard(m, types.Term(req.Term), types.Term(v.term), v.instance, asked)
-	if f == nil || !v.accepted {
+	if f == nil {
+		return false
+	}
+	if f.refused = !v.accepted; f.refused {
 		return false
 	}
 	wasBehind := f.CaughtUp.IsZero()
@@ -88,6 +92,8 @@ func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v 
 	f.Match = max(f.Match, types.Index(match))
 	f.told = max(f.told, provenCommit(req))
 	switch {
+	case req.LeaderCommitIndex == 0: // a leader that has restarted does not know it yet
+		return false
 	case match >= req.LeaderCommitIndex:
 		f.CaughtUp = later(f.CaughtUp, asked)
 	case match >= f.goal:
@@ -108,12 +114,22 @@ func (e *Endpoint) saysNothingNew(m types.Member, req *raft.AppendEntriesRequest
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f := e.followers[m]
-	if f == nil || e.term != types.Term(req.Term) || f.Match != types.Index(req.PrevLogEntry) ||
+	if f == nil || f.refused || e.term != types.Term(req.Term) || f.Match != types.Index(req.PrevLogEntry) ||
 		f.told < req.LeaderCommitIndex || time.Since(f.answered) > e.mesh.signOfLife() {
 		return false
 	}
-	f.CaughtUp = later(f.CaughtUp, f.answered)
+	if req.LeaderCommitIndex > 0 {
+		f.CaughtUp = later(f.CaughtUp, f.answered)
+	}
 	return true
+}
+
+// probing reports whether the leader has yet to find where a follower's log agrees with its own.
+func (e *Endpoint) probing(m types.Member, term types.Term) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f := e.followers[m]
+	return f != nil && e.term == term && f.refused
 }
 
 // signOfLife is how long an answer counts as recent. Long election timeouts make heartbeats rare,

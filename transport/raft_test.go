@@ -91,7 +91,7 @@ func (p *pair) awaitWaiting() {
 
 func TestAnAppendWaitsForAFollowerToReturn(t *testing.T) {
 	p := newPair(t)
-	must(t, p.follower.Close())
+	p.follower.Cut(nil)
 	done := p.send(member(2), appendOf(10, 10, 1))
 	p.awaitWaiting()
 	rpc := newFakeRaft(t, p.follower.mesh, testGroup).receive(t)
@@ -120,10 +120,10 @@ func TestNothingReachesAnotherDataDirectory(t *testing.T) {
 	}
 }
 
-func TestAnAnswerGivenAfterCloseNeverLeaves(t *testing.T) {
+func TestAnAnswerGivenAfterACutNeverLeaves(t *testing.T) {
 	p := newPair(t)
 	p.leader.currentTerm.Store(7)
-	for range 50 { // the answer and the close race in a select
+	for range 50 { // the answer and the cut race in a select
 		voter := newFakeRaft(t, p.follower.mesh, testGroup)
 		var vote raft.RequestVoteResponse
 		var asking sync.WaitGroup
@@ -131,7 +131,7 @@ func TestAnAnswerGivenAfterCloseNeverLeaves(t *testing.T) {
 			_ = p.leader.RequestVote(raft.ServerID(member(2).String()), "", &raft.RequestVoteRequest{Term: 6}, &vote)
 		})
 		rpc := voter.receive(t)
-		must(t, voter.Close())
+		voter.Cut(nil)
 		rpc.Respond(&raft.RequestVoteResponse{Term: 6, Granted: true}, nil)
 		if asking.Wait(); vote.Granted {
 			t.Fatal("a vote that was never saved reached the candidate")
@@ -192,5 +192,46 @@ func TestHeartbeatsOfManyGroupsShareMessagesAndConnections(t *testing.T) {
 	defer b.mu.Unlock()
 	if control.lastID > groups/4 || len(b.inbound) != int(laneCount) {
 		t.Fatalf("%d heartbeats took %d messages on %d connections", groups, control.lastID, len(b.inbound))
+	}
+}
+
+func TestARefusedFollowerIsProbedWithoutEntries(t *testing.T) {
+	p := newPair(t)
+	done := p.send(member(2), appendOf(10, 20, 1000))
+	rpc := p.follower.receive(t)
+	rpc.Respond(&raft.AppendEntriesResponse{Term: 5, LastLog: 50, NoRetryBackoff: true}, nil)
+	must(t, (<-done).err)
+
+	probe := appendOf(9, 20, 1000, 1000)
+	if got := p.exchange(probe, 50); len(got.Entries) != 0 || len(probe.Entries) != 0 || got.LeaderCommitIndex != 9 {
+		t.Fatalf("the probe arrived with %d entries and commit index %d", len(got.Entries), got.LeaderCommitIndex)
+	}
+	if got := p.exchange(appendOf(9, 20, 1000, 1000), 50); len(got.Entries) != 2 {
+		t.Fatalf("after the probe was accepted, %d entries arrived", len(got.Entries))
+	}
+}
+
+func TestADeposedLeaderSendsNoEntries(t *testing.T) {
+	p := newPair(t)
+	p.leader.currentTerm.Store(6)
+	if r := <-p.send(member(2), appendOf(10, 10, 1)); !errors.Is(r.err, errDeposed) {
+		t.Fatalf("the append gave %+v", r)
+	}
+}
+
+func TestNobodyHasCaughtUpWhileTheCommitIndexIsUnknown(t *testing.T) {
+	p := newPair(t)
+	p.exchange(appendOf(10, 0, 1), 10)
+	p.leader.saysNothingNew(member(2), appendOf(11, 0))
+	if progress := p.leader.Progress(5, member(2)); !progress.CaughtUp.IsZero() {
+		t.Fatalf("progress is %+v", progress)
+	}
+}
+
+func TestConfirmingWithAPeerDownWakesNoOtherGroup(t *testing.T) {
+	m := newMesh(t, 1, "c")
+	down := newPeer(m, 2, "") // nothing dials it, or sends its batches
+	if _, err := down.beat(testContext(t), beat{}, true); !errors.Is(err, ErrUnreachable) || len(down.beats.urgent) > 0 {
+		t.Fatalf("got %v, and %d batches were hurried", err, len(down.beats.urgent))
 	}
 }

@@ -58,7 +58,7 @@ func (e *Endpoint) deliver(ctx context.Context, request any) verdict {
 		case inbox <- raft.RPC{Command: request, RespChan: response}:
 			inbox = nil
 		case r := <-response:
-			// A store that failed has closed the endpoint, and let Raft believe that it succeeded.
+			// A store that failed has cut the endpoint, and let Raft believe that it succeeded.
 			if r.Error != nil || e.ctx.Err() != nil {
 				return verdict{}
 			}

@@ -12,6 +12,8 @@ import (
 // maxAppendBytes bounds the entries of one append, unless the first alone is larger.
 const maxAppendBytes = 4 << 20
 
+var errDeposed = errors.New("the leader has been deposed")
+
 // AppendEntries implements raft.Transport.
 //
 // It does not give up on a follower that is away, but waits for its return. Raft would back off
@@ -27,12 +29,20 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 		resp.Term, resp.Success = uint64(p.term), p.term <= term
 		return err
 	}
+	// A deposed leader's replication runs on for a moment, and may have read a log that its
+	// successor was rewriting. The term rises before any entry changes.
+	if e.host.Term() != term {
+		return errDeposed
+	}
 	if e.saysNothingNew(to.Member, req) {
 		*resp = raft.AppendEntriesResponse{Term: req.Term, Success: true, LastLog: req.PrevLogEntry}
 		return nil
 	}
 
 	asked := time.Now()
+	if e.probing(to.Member, term) && req.PrevLogEntry > 0 {
+		req.Entries = nil // Raft seeks the common prefix one index at a time, with a full append for each
+	}
 	size := e.shorten(req)
 	for {
 		v, err := e.sendAppend(to, req, size)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -45,12 +46,13 @@ type Cluster struct {
 	logger   hclog.Logger
 	started  time.Time
 
-	mesh     *transport.Mesh
-	ballots  *raftgroup.Ballots
-	metadata metadataGroup
-	replicas replicaSet
-	leaders  leaderBoard
-	changing *semaphore.Weighted // held while a change is planned and committed
+	mesh      *transport.Mesh
+	ballots   *raftgroup.Ballots
+	metadata  metadataGroup
+	replicas  replicaSet
+	leaders   leaderBoard
+	changing  *semaphore.Weighted // held while a change is planned and committed
+	resigning atomic.Bool
 
 	ctx     context.Context // ends at Close, or at a fault that the node cannot survive
 	fail    context.CancelCauseFunc
@@ -74,7 +76,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	c.mesh = transport.NewMesh(transport.Config{
 		Self: transport.Identity{
 			Cluster: c.ID(), Member: c.dir.Identity.Member(), Listed: slices.Sorted(maps.Keys(c.listed)),
-			Address: config.Address, PeerAddress: config.PeerAddress, Rack: config.Rack,
+			Founders: c.dir.Identity.Founders, Address: config.Address, PeerAddress: config.PeerAddress, Rack: config.Rack,
 		},
 		Listener:        config.Listener,
 		ElectionTimeout: c.settings.ElectionTimeout,
@@ -129,6 +131,7 @@ func (c *Cluster) open() error {
 		Ballots:         c.ballots,
 		Founders:        c.dir.Identity.Founders,
 		ElectionTimeout: c.settings.ElectionTimeout,
+		Reluctant:       c.resigning.Load,
 		Campaign:        c.Self() == c.mesh.Self().Listed[0],
 		Logger:          c.logger.With("group", "metadata"),
 	}, c.dir.Metadata)

@@ -21,7 +21,11 @@ func identity(node types.NodeID, cluster string) transport.Identity {
 
 func TestFormation(t *testing.T) {
 	fresh := func(node types.NodeID) answer { return answer{Identity: identity(node, "")} }
-	in := func(node types.NodeID, cluster string) answer { return answer{Identity: identity(node, cluster)} }
+	in := func(node types.NodeID, cluster string) answer {
+		a := answer{Identity: identity(node, cluster)}
+		a.Founders = []types.Member{a.Member}
+		return a
+	}
 	silent := answer{err: errors.New("refused")}
 	misled := fresh(3)
 	misled.Listed = []types.NodeID{1, 3}
@@ -36,12 +40,12 @@ func TestFormation(t *testing.T) {
 		"the lowest id founds":    {self: 1, answers: map[types.NodeID]answer{2: fresh(2), 3: fresh(3)}, founders: 3},
 		"the others wait for it":  {self: 2, answers: map[types.NodeID]answer{1: fresh(1), 3: fresh(3)}, waitingFor: "node 1"},
 		"a majority is too few":   {self: 1, answers: map[types.NodeID]answer{2: fresh(2), 3: silent}, waitingFor: "node 3 does not answer"},
-		"one member is enough":    {self: 1, answers: map[types.NodeID]answer{2: silent, 3: in(3, "c")}, joins: "c"},
+		"one member is enough":    {self: 1, answers: map[types.NodeID]answer{2: silent, 3: in(3, "c")}, joins: "c", founders: 1},
 		"the lists must agree":    {self: 1, answers: map[types.NodeID]answer{2: fresh(2), 3: misled}, waitingFor: "the same --peers"},
 		"the clusters must agree": {self: 1, answers: map[types.NodeID]answer{2: in(2, "c"), 3: in(3, "d")}, waitingFor: "different clusters"},
 	} {
 		id, founders, waitingFor := decideFormation(identity(c.self, ""), c.answers)
-		if len(founders) != c.founders || c.founders == 0 && id != c.joins || (id == "") == (waitingFor == "") || !strings.Contains(waitingFor, c.waitingFor) {
+		if len(founders) != c.founders || c.joins != "" && id != c.joins || (id == "") != (c.waitingFor != "") || !strings.Contains(waitingFor, c.waitingFor) {
 			t.Errorf("%s: got cluster %q, founders %v, waiting for %q", name, id, founders, waitingFor)
 		}
 	}

@@ -30,8 +30,8 @@ func (c *Cluster) form(ctx context.Context) error {
 			if err := c.dir.SetCluster(id, founders); err != nil {
 				return err
 			}
-			c.mesh.SetCluster(id)
-			c.logger.Info("the data directory now belongs to a cluster", "cluster", id, "founded_here", founders != nil)
+			c.mesh.SetCluster(id, founders)
+			c.logger.Info("the data directory now belongs to a cluster", "cluster", id)
 			return nil
 		}
 		if waitingFor != reported && time.Since(started) > patience && ctx.Err() == nil {
@@ -73,9 +73,9 @@ func (c *Cluster) survey(ctx context.Context) map[types.NodeID]answer {
 	return answers
 }
 
-// decideFormation returns a cluster to join, a cluster to found with its founders, or what to wait for.
+// decideFormation returns a cluster to join or to found, with its founders, or else what to wait for.
 func decideFormation(self transport.Identity, answers map[types.NodeID]answer) (id string, founders []types.Member, waitingFor string) {
-	founders = []types.Member{self.Member}
+	fresh := []types.Member{self.Member}
 	for _, node := range slices.Sorted(maps.Keys(answers)) {
 		switch a := answers[node]; {
 		case a.err != nil:
@@ -83,22 +83,22 @@ func decideFormation(self transport.Identity, answers map[types.NodeID]answer) (
 		case a.Cluster != "" && id != "" && a.Cluster != id:
 			return "", nil, fmt.Sprintf("the listed peers belong to different clusters, %s and %s; check --peers", id, a.Cluster)
 		case a.Cluster != "":
-			id = a.Cluster
+			id, founders = a.Cluster, a.Founders
 		case !slices.Equal(a.Listed, self.Listed):
 			waitingFor = fmt.Sprintf("node %d lists the peers %v, and this node %v; give all the same --peers", node, a.Listed, self.Listed)
 		default:
-			founders = append(founders, a.Member)
+			fresh = append(fresh, a.Member)
 		}
 	}
 	switch {
 	case id != "":
-		return id, nil, ""
+		return id, founders, ""
 	case waitingFor != "":
 		return "", nil, waitingFor
 	case self.Node != self.Listed[0]:
 		return "", nil, fmt.Sprintf("node %d, which has the lowest id, has yet to found it", self.Listed[0])
 	}
-	return randomID().String(), founders[:min(len(founders), maxMetadataVoters)], ""
+	return randomID().String(), fresh[:min(len(fresh), maxMetadataVoters)], ""
 }
 
 // randomID returns an id in the style of Kafka's, which never starts with a dash.

@@ -33,7 +33,7 @@ func (c *Cluster) maintain(ctx context.Context) {
 			}
 			r.Maintain(p.members)
 			var candidates []types.Member
-			if r.Damaged() {
+			if s.damage.Err() != nil {
 				candidates = p.members
 			} else if balance && p.members[0].Node != c.Self() {
 				candidates = p.members[:1]
@@ -80,7 +80,7 @@ func (c *Cluster) tryEach(ctx context.Context, name string, candidates, fit []ty
 // for an election timeout. It gives up when ctx ends.
 func (c *Cluster) Resign(ctx context.Context) {
 	group := c.metadata.group
-	group.Decline()
+	c.resigning.Store(true)
 	var handOvers sync.WaitGroup
 	for _, s := range c.replicas.all() {
 		if r, p := s.replica.Load(), s.placement.Load(); r != nil && p != nil {

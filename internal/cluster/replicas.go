@@ -28,7 +28,9 @@ const (
 	diskWorkers = 16
 	// A replica that has failed is opened again after a pause, which doubles while it keeps failing.
 	minRestartPause = 100 * time.Millisecond
-	maxRestartPause = 30 * time.Second
+	maxRestartPause = 3 * time.Second
+	// lossPause is the pause for one whose files are damaged or missing, which only a person can change.
+	lossPause = 30 * time.Second
 )
 
 // replicaSet keeps this node's replicas in step with the metadata, and restarts those that fail.
@@ -52,6 +54,7 @@ type slot struct {
 	placement   atomic.Pointer[placement] // nil while the metadata does not put it here
 	replica     atomic.Pointer[partition.Replica]
 	problem     atomic.Pointer[string] // why it is not running
+	damage      partition.Damage
 	handingOver atomic.Bool
 
 	// For the set's goroutine.
@@ -208,14 +211,18 @@ func (s *slot) needsAttention() bool {
 // revive closes a replica that has failed, or opens one that is not running.
 func (rs *replicaSet) revive(s *slot) {
 	if r := s.replica.Load(); r != nil {
-		if time.Since(s.opened) > maxRestartPause {
+		if time.Since(s.opened) > 10*maxRestartPause {
 			s.pause = 0
 		}
 		rs.setBack(s, errors.Join(r.Err(), s.close()))
 		return
 	}
 	r, err := rs.open(s)
-	if err != nil {
+	if _, damaged := errors.AsType[*seglog.CorruptError](err); damaged || errors.Is(err, raftgroup.ErrLostState) {
+		rs.setBack(s, fmt.Errorf("%w; %s", err, datadir.HowToRebuild))
+		s.retryAt = time.Now().Add(lossPause)
+		return
+	} else if err != nil {
 		rs.setBack(s, err)
 		return
 	}
@@ -240,6 +247,7 @@ func (rs *replicaSet) open(s *slot) (*partition.Replica, error) {
 		Settings: rs.host.Settings.TopicDefaults.With(p.topic.Settings),
 		// After a fault it lets the others go first.
 		Campaign: p.members[0].Node == rs.dir.Identity.Node && (s.pause == 0 || len(p.members) == 1),
+		Damage:   &s.damage,
 		Logger:   rs.logger.With("partition", s.label.Name()),
 	})
 }
@@ -248,9 +256,6 @@ func (rs *replicaSet) setBack(s *slot, err error) {
 	s.pause = min(max(2*s.pause, minRestartPause), maxRestartPause)
 	s.retryAt = time.Now().Add(s.pause)
 	problem := err.Error()
-	if _, damaged := errors.AsType[*seglog.CorruptError](err); damaged || errors.Is(err, raftgroup.ErrLostState) {
-		problem += "; " + datadir.HowToRebuild
-	}
 	if old := s.problem.Swap(&problem); old == nil || *old != problem {
 		rs.logger.Error("the replica is offline", "partition", s.label.Name(), "error", problem)
 	}

@@ -33,7 +33,7 @@ type Identity struct {
 	Incarnation types.Incarnation `json:"directory_id"`
 	// Cluster is empty until the node has founded or joined one.
 	Cluster string `json:"cluster_id"`
-	// Founders are the first members of the metadata group, on the node that founded the cluster.
+	// Founders are the first members of the metadata group.
 	Founders []types.Member `json:"founders,omitempty"`
 }
 

@@ -67,7 +67,7 @@ func found(c Config, logIsEmpty bool) (ballot, error) {
 			first.Servers = append(first.Servers, raft.Server{ID: serverID(m), Address: serverAddress(m)})
 		}
 		entry := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(first)}
-		if err := c.Log.StoreLog(entry); err != nil {
+		if err := c.Log.StoreLogs([]*raft.Log{entry}); err != nil {
 			return ballot{}, err
 		}
 	}

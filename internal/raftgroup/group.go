@@ -17,12 +17,20 @@ import (
 	"highwater/transport"
 )
 
+// Log is the part of raft.LogStore that a Group needs.
+type Log interface {
+	LastIndex() (uint64, error)
+	GetLog(index uint64, entry *raft.Log) error
+	StoreLogs(entries []*raft.Log) error
+	DeleteRange(first, last uint64) error
+}
+
 // Config is what a Group needs.
 type Config struct {
 	ID      types.RaftGroup
 	Mesh    *transport.Mesh
 	Ballots *Ballots
-	Log     raft.LogStore
+	Log     Log
 	// Payloads is for a Log whose entries come without their data, and nil otherwise.
 	Payloads transport.Payloads
 	// Apply gets committed commands and configurations, in order. An error stops the Group.
@@ -37,6 +45,9 @@ type Config struct {
 	CommitTimeout time.Duration
 	// Campaign makes the instance ask for votes at once. That cannot depose a live leader.
 	Campaign bool
+	// Reluctant reports whether the instance refuses to be handed the leadership. It still votes,
+	// and stands for election when there is no leader. It must not block.
+	Reluctant func() bool
 	// OnJoin, if set, is called when a follower first catches up in a term. It must not block.
 	OnJoin func()
 	Logger hclog.Logger
@@ -54,12 +65,12 @@ type Group struct {
 	raft     *raft.Raft    // set before started is closed
 	started  chan struct{} // Raft's own goroutines may ask for it that early
 
-	ctx    context.Context // ends at Fail or Stop
-	cancel context.CancelCauseFunc
+	// ctx ends at Fail or Stop. It is the endpoint's own, so that there is no moment in which the
+	// stores have stopped saving while a vote can still get out.
+	ctx context.Context
 
 	roleChanged notify.Signal
 	progressed  notify.Signal
-	reluctant   atomic.Bool
 	roster      atomic.Pointer[Roster]
 }
 
@@ -70,8 +81,8 @@ func Start(c Config) (*Group, error) {
 	if g.ballot, err = openBallot(g); err != nil {
 		return nil, err
 	}
-	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.endpoint = c.Mesh.Endpoint(c.ID, (*host)(g), c.Payloads)
+	g.ctx = g.endpoint.Context()
 
 	snapshots := &recoverySnapshot{recovery: c.Recovered}
 	g.raft, err = raft.NewRaft(g.raftConfig(), stateMachine{g}, guardedLog{g}, g.ballot, snapshots, g.endpoint)
@@ -135,8 +146,7 @@ func (g *Group) campaign() {
 // Fail cuts the instance off from its peers, its stores and its state machine before it returns.
 // The owner sees Done, and must still call Stop.
 func (g *Group) Fail(cause error) {
-	g.cancel(cause)
-	_ = g.endpoint.Close() // it cannot fail
+	g.endpoint.Cut(cause)
 	g.roleChanged.Notify()
 	g.progressed.Notify()
 }
@@ -212,7 +222,7 @@ func wasQueued(future raft.Future) bool { return reflect.TypeOf(future).Kind() =
 type host Group
 
 func (h *host) Term() types.Term { return (*Group)(h).Term() }
-func (h *host) Reluctant() bool  { return h.reluctant.Load() }
+func (h *host) Reluctant() bool  { return h.config.Reluctant() }
 
 func (h *host) Replicates(term types.Term, to types.Member) bool {
 	<-h.started

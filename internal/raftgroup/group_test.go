@@ -72,6 +72,7 @@ func newNode(t *testing.T, m types.Member, address string, founders []types.Memb
 	n.config = Config{
 		ID: 1, Mesh: mesh, Ballots: NewBallots(newStore(t)), Log: n.log, Founders: founders,
 		ElectionTimeout: time.Hour, CommitTimeout: 10 * time.Millisecond, Logger: hclog.NewNullLogger(),
+		Reluctant: func() bool { return false },
 		Apply: func(entries []*raft.Log) error {
 			for _, e := range entries {
 				if e.Type == raft.LogCommand {
@@ -251,4 +252,15 @@ func TestANewDataDirectoryVotesOnlyOnceItHasTheLog(t *testing.T) {
 		t.Fatalf("stale metadata made the voters %v", voters)
 	}
 	eventually(t, "every command", func() bool { return nodes[2].applied.Load() == 13 })
+}
+
+func TestTheGuardsLeaveNoGap(t *testing.T) {
+	nodes := newNodes(t, 2)
+	nodes[1].start(false)
+	if nodes[1].ctx != nodes[1].endpoint.Context() {
+		t.Fatal("the stores and the network can be switched off at different moments")
+	}
+	if first, _ := (guardedLog{nodes[1].Group}).FirstIndex(); first != 0 {
+		t.Fatalf("Raft is shown entry %d, which it would read every ten seconds", first)
+	}
 }

@@ -15,8 +15,11 @@ import (
 // read, and go on with a wrong idea of its last index after a failed write.
 type guardedLog struct{ g *Group }
 
-func (l guardedLog) FirstIndex() (uint64, error) { return l.g.config.Log.FirstIndex() }
-func (l guardedLog) LastIndex() (uint64, error)  { return l.g.config.Log.LastIndex() }
+// FirstIndex shows Raft nothing to trim. That also keeps every leader from reading its oldest entry
+// every ten seconds, for a metric.
+func (guardedLog) FirstIndex() (uint64, error) { return 0, nil }
+
+func (l guardedLog) LastIndex() (uint64, error) { return l.g.config.Log.LastIndex() }
 
 func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
 	if l.g.ctx.Err() == nil {

@@ -47,10 +47,6 @@ func (g *Group) Copies(term types.Term, index types.Index) int {
 	return copies
 }
 
-// Decline makes this instance refuse to be handed the leadership. It still votes, and still stands
-// for election when there is no leader.
-func (g *Group) Decline() { g.reluctant.Store(true) }
-
 // Successors returns the voters that could take over from the leader of a term without delay,
 // the one with most of the log first.
 func (g *Group) Successors(term types.Term) []types.Member {

@@ -23,8 +23,6 @@ type Store struct {
 	bolt *raftboltdb.BoltStore
 }
 
-var _ raft.LogStore = (*Store)(nil)
-
 const (
 	sealVersion = 1
 	sealSize    = 5
@@ -102,21 +100,16 @@ func (s *Store) guard(call func() error) (err error) {
 // Close releases the file.
 func (s *Store) Close() error { return s.guard(s.bolt.Close) }
 
-// FirstIndex implements raft.LogStore.
-func (s *Store) FirstIndex() (uint64, error) { return s.index(s.bolt.FirstIndex) }
-
-// LastIndex implements raft.LogStore.
-func (s *Store) LastIndex() (uint64, error) { return s.index(s.bolt.LastIndex) }
-
-func (s *Store) index(read func() (uint64, error)) (index uint64, err error) {
+// LastIndex implements Log.
+func (s *Store) LastIndex() (index uint64, err error) {
 	err = s.guard(func() error {
-		index, err = read()
+		index, err = s.bolt.LastIndex()
 		return err
 	})
 	return index, err
 }
 
-// GetLog implements raft.LogStore.
+// GetLog implements Log.
 func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 	return s.guard(func() (err error) {
 		*entry = raft.Log{}
@@ -130,10 +123,7 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 	})
 }
 
-// StoreLog implements raft.LogStore.
-func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
-
-// StoreLogs implements raft.LogStore.
+// StoreLogs implements Log.
 func (s *Store) StoreLogs(entries []*raft.Log) error {
 	sealed := make([]*raft.Log, len(entries))
 	for i, e := range entries {
@@ -142,7 +132,7 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	return s.guard(func() error { return s.bolt.StoreLogs(sealed) })
 }
 
-// DeleteRange implements raft.LogStore.
+// DeleteRange implements Log.
 func (s *Store) DeleteRange(first, last uint64) error {
 	return s.guard(func() error { return s.bolt.DeleteRange(first, last) })
 }

@@ -30,7 +30,7 @@ func newStore(t *testing.T) *Store {
 
 func TestAFlippedBitInAStoreIsAnError(t *testing.T) {
 	s := newStore(t)
-	must(t, s.StoreLog(&raft.Log{Index: 7, Term: 3, Data: []byte("the data"), Extensions: []byte("the extensions")}))
+	must(t, s.StoreLogs([]*raft.Log{{Index: 7, Term: 3, Data: []byte("the data"), Extensions: []byte("the extensions")}}))
 	must(t, s.SaveCheckpoint([]byte("the checkpoint")))
 	var entry raft.Log
 	if must(t, s.GetLog(7, &entry)); string(entry.Data) != "the data" || string(entry.Extensions) != "the extensions" {
@@ -100,7 +100,7 @@ func TestBallotsSavedTogetherShareOneTransaction(t *testing.T) {
 		t.Errorf("read back %+v, %v", got, err)
 	}
 	must(t, ballots.Forget(1))
-	if left, err := store.FirstIndex(); err != nil || left != uint64(types.TopicSerial(2).Group(0)) {
+	if left, err := store.bolt.FirstIndex(); err != nil || left != uint64(types.TopicSerial(2).Group(0)) {
 		t.Errorf("after the first topic was forgotten, the first record is %x, %v", left, err)
 	}
 }
