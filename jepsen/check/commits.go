@@ -52,9 +52,9 @@ func commitSteps(v *Verdict, subject string, all []*history.Op) []step {
 			continue
 		case commit.Outcome == history.Unknown && !placed[op.Value]:
 			placed[op.Value] = true
-			steps = append(steps, step{history.Span{Start: commit.Start, End: op.End}, true, int64(op.Value), commit})
+			steps = append(steps, step{history.Span{Start: commit.Start, End: op.End}, true, int64(op.Value), commit, op})
 		}
-		steps = append(steps, step{op.Span, op.Kind == history.Commit, int64(op.Value), op})
+		steps = append(steps, step{op.Span, op.Kind == history.Commit, int64(op.Value), op, nil})
 	}
 	return steps
 }

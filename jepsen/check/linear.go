@@ -22,6 +22,8 @@ type step struct {
 	write bool
 	value int64
 	op    *history.Op
+	// seenBy is the read that gave a write of unknown outcome its end.
+	seenBy *history.Op
 }
 
 // model is an object with one number for its state. After a read, the state is the value read.
@@ -70,13 +72,10 @@ func (m model) verify(v *Verdict, a Anomaly, subject string, steps []step, witho
 		case porcupine.Unknown:
 			v.add(Unfinished, nil, "%s: the search for an order of %d operations gave up after %v", subject, len(piece), searchTime)
 		case porcupine.Illegal:
-			var witness []*history.Op
 			if v.Find(a) == nil {
-				for _, s := range m.shrink(piece, without) {
-					witness = append(witness, s.op)
-				}
+				piece = m.shrink(piece, without)
 			}
-			v.add(a, witness, "%s is not linearizable: no order of these operations explains their answers", subject)
+			v.add(a, witnessOf(piece), "%s is not linearizable: no order of these operations explains their answers", subject)
 		}
 	}
 }
@@ -91,6 +90,16 @@ func (m model) shrink(steps []step, without func([]step, int, int) []step) []ste
 		}
 	}
 	return steps
+}
+
+func witnessOf(steps []step) (witness []*history.Op) {
+	for _, s := range steps {
+		witness = append(witness, s.op)
+		if !slices.ContainsFunc(steps, func(other step) bool { return other.op == s.seenBy }) {
+			witness = append(witness, s.seenBy)
+		}
+	}
+	return witness
 }
 
 func cut(steps []step, from, to int) []step { return slices.Concat(steps[:from], steps[to:]) }

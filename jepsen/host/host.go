@@ -62,6 +62,7 @@ type Network interface {
 	// Lose drops a share of the packets between the node and its peers.
 	Lose(ctx context.Context, id types.NodeID, percent int) error
 	// Delay holds up the packets between the node and its peers by delay, give or take jitter.
+	// It may do the same to those of clients.
 	Delay(ctx context.Context, id types.NodeID, delay, jitter time.Duration) error
 	// HealNetwork undoes all three, everywhere.
 	HealNetwork(ctx context.Context) error

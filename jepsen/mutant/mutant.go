@@ -27,11 +27,12 @@ type Mutant struct {
 // All lists the bugs.
 var All = []Mutant{
 	{
-		Name: "no-fsync", Doc: "a replica counts an entry as stored without syncing it",
+		Name: "no-fsync", Doc: "a replica counts records as stored without syncing them",
 		Faults: "power-all", CaughtBy: check.LostWrite,
 		file:   "partition/logstore.go",
 		before: "r.log.Sync()",
-		after:  "error(nil)",
+		// Raft's own entries are still synced. A group that forgets its members only gets stuck.
+		after: "func() error { if entries[0].Kind == seglog.KindRecords { return nil }; return r.log.Sync() }()",
 	},
 	{
 		Name: "early-ack", Doc: "the leader acknowledges before the commit",

@@ -11,11 +11,15 @@ import (
 	"slices"
 )
 
-const segmentPattern = "*/*.log"
+// Patterns for replicas' directories. Those of the coordinators start with @, and are many and small.
+const (
+	anyReplica   = "*"
+	topicReplica = "[^@]*"
+)
 
-// lastSegments returns the segment that takes the appends, for each log under dir.
-func lastSegments(dir string) ([]string, error) {
-	segments, err := fs.Glob(os.DirFS(dir), segmentPattern)
+// lastSegments returns the segment that takes the appends, for each of the replicas.
+func lastSegments(dir, replicas string) ([]string, error) {
+	segments, err := fs.Glob(os.DirFS(dir), replicas+"/*.log")
 	slices.Reverse(segments)
 	return slices.CompactFunc(segments, func(a, b string) bool { return path.Dir(a) == path.Dir(b) }), err
 }
@@ -25,14 +29,15 @@ func lastSegments(dir string) ([]string, error) {
 func chooseFile(dir string, random *rand.Rand) (string, error) {
 	var names []string
 	var err error
-	switch pick := random.IntN(4); pick {
+	replicas := []string{anyReplica, topicReplica}[random.IntN(2)]
+	switch random.IntN(4) {
 	case 0:
-		names, err = lastSegments(dir)
+		names, err = lastSegments(dir, replicas)
 	case 1:
-		names, err = fs.Glob(os.DirFS(dir), segmentPattern)
+		names, err = fs.Glob(os.DirFS(dir), replicas+"/*.log")
 	case 2:
-		patterns := []string{"*/*.index", "*/*.checkpoint", "*/recovery.checkpoint", "*/synced", "*/replica.json"}
-		names, err = fs.Glob(os.DirFS(dir), patterns[random.IntN(len(patterns))])
+		patterns := []string{"*.index", "*.checkpoint", "recovery.checkpoint", "synced", "replica.json"}
+		names, err = fs.Glob(os.DirFS(dir), replicas+"/"+patterns[random.IntN(len(patterns))])
 	}
 	if err != nil {
 		return "", err
@@ -73,7 +78,7 @@ func flipBit(dir string, random *rand.Rand) (string, error) {
 // tearTails appends to each log what an unfinished write can leave: zeros, noise or stale bytes.
 // It cuts nothing off, since a disk that loses synced data is another fault.
 func tearTails(dir string, random *rand.Rand) (string, error) {
-	segments, err := lastSegments(dir)
+	segments, err := lastSegments(dir, anyReplica)
 	if err != nil || len(segments) == 0 {
 		return "", errors.Join(errors.New("the node has no log"), err)
 	}

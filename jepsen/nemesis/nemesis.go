@@ -83,7 +83,8 @@ func (n *Nemesis) play(ctx context.Context, e episode) error {
 			return fmt.Errorf("inject %s: %w", f.Name, err)
 		}
 		injected = append(injected, in)
-		if in.Effective = in.effect == nil || direct.Await(ctx, n.scale(effectTime), func() error { return in.effect(ctx) }) == nil; in.downs {
+		in.Effective = in.effect == nil || direct.Await(ctx, n.scale(effectTime), func() error { return in.effect(ctx) }) == nil
+		if in.downs {
 			downed = append(downed, in.Nodes...)
 		}
 		fmt.Fprintf(n.Log, "%7.1fs  %s\n", in.Start.Seconds(), in.describe())

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"highwater/fsm/metadata"
 	"highwater/internal/batch"
 	"highwater/internal/datadir"
 	"highwater/internal/types"
@@ -41,7 +42,7 @@ func (t Trial) gather(ctx context.Context, clients *workload.Workload) error {
 	}
 	return t.each(ctx, func(ctx context.Context, id types.NodeID) error {
 		return t.Hosts.ReadFiles(ctx, id, func(dir string) error {
-			problems := datadir.Verify(dir)
+			problems := append(datadir.Verify(dir), scanCoordinators(dir))
 			for _, p := range clients.Layout.On(id) {
 				values, err := scan(filepath.Join(dir, p.Name()))
 				problems = append(problems, err)
@@ -75,6 +76,16 @@ func (t Trial) watermarksAt(ctx context.Context, id types.NodeID, layout workloa
 		}
 	}
 	return watermarks
+}
+
+// scanCoordinators verifies the logs that hold the groups' members. They have no records to compare.
+func scanCoordinators(dir string) error {
+	shards, err := fs.Glob(os.DirFS(dir), metadata.CoordinatorTopic+"-*")
+	for _, shard := range shards {
+		_, damage := scan(filepath.Join(dir, shard))
+		err = errors.Join(err, damage)
+	}
+	return err
 }
 
 // scan returns the values in a replica's log, by offset.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"highwater/internal/types"
 	"highwater/jepsen/direct"
@@ -19,17 +20,21 @@ const finalPatience = 15 * time.Second
 
 // ReadEverything records the final read of each partition, made by a new client.
 func (w *Workload) ReadEverything(ctx context.Context) error {
+	var readers errgroup.Group
 	for _, p := range w.Layout {
-		client, err := w.client("final", kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.ID: kgo.NewOffset().AtStart()}}))
-		if err != nil {
-			return err
-		}
-		op := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Final, Process: "final", Partition: p.Name()}
-		op.Records, err = w.readToEnd(ctx, client, p)
-		w.end(op, err, history.Failed)
-		client.Close()
+		readers.Go(func() error {
+			client, err := w.client("final", kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.ID: kgo.NewOffset().AtStart()}}))
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			op := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Final, Process: "final", Partition: p.Name()}
+			op.Records, err = w.readToEnd(ctx, client, p)
+			w.end(op, err, history.Failed)
+			return ctx.Err()
+		})
 	}
-	return ctx.Err()
+	return readers.Wait()
 }
 
 func (w *Workload) readToEnd(ctx context.Context, client *kgo.Client, p Partition) (records []history.Record, err error) {
