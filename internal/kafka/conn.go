@@ -214,20 +214,30 @@ func (c *conn) readFrame(p prefix, frames *account) (frame, error) {
 	if _, err := c.peek(min(total, readBufferBytes)); err != nil {
 		return frame{}, err
 	}
-	if int64(p.size) > largeFrameBytes {
-		if err := c.memory[forLargeFrames].take(c.reading, p.size); err != nil {
-			return frame{}, err
-		}
-		defer c.memory[forLargeFrames].release(p.size)
-	}
 	var f frame
 	if total > readBufferBytes || !c.pipeline.empty() {
-		f.charge = p.size
+		f.charge = min(p.size, frames.budget.size)
 	}
-	if err := frames.take(c.reading, f.charge); err != nil {
+	// A large frame is charged at most half of the budget until it has arrived.
+	onCredit := 0
+	if large := &c.memory[forLargeFrames]; int64(p.size) > largeFrameBytes {
+		share := min(f.charge, large.budget.size)
+		if err := large.take(c.reading, share); err != nil {
+			return frame{}, err
+		}
+		defer large.release(share)
+		// The rest is asked for behind smaller frames, which must fit the other half meanwhile.
+		if int64(large.budget.size) >= largeFrameBytes {
+			onCredit = f.charge - share
+		}
+	}
+	if err := frames.take(c.reading, f.charge-onCredit); err != nil {
 		return frame{}, err
 	}
 	whole := make([]byte, total)
 	f.rest = whole[prefixSize:]
-	return f, c.readFull(whole)
+	if err := c.readFull(whole); err != nil {
+		return frame{}, err
+	}
+	return f, frames.take(c.reading, onCredit)
 }

@@ -195,7 +195,7 @@ func TestBadRequestsCostTheirConnectionOnly(t *testing.T) {
 		"TLS":                   {0x16, 0x03, 0x01, 0x02},
 		"negative length":       {0xff, 0xff, 0xff, 0xff},
 		"length zero":           {0, 0, 0, 0},
-		"above the node's size": resized(produceOfSize(1), 32<<20+1),
+		"above the node's size": resized(produceOfSize(1), 100<<20+1),
 		"above the API's size":  resized(kmsg.NewPtrMetadataRequest(), 3<<20),
 		"unknown API":           encodeRequest(kmsg.NewPtrLeaderAndISRRequest(), 1),
 		"version too old":       encodeRequest(at(3, kmsg.NewPtrFetchRequest()), 1),
@@ -335,7 +335,7 @@ func TestAStalledSenderLosesMemoryThatOthersNeed(t *testing.T) {
 func TestStalledLargeFramesLeaveRoomForOthers(t *testing.T) {
 	r := newRig(t, nil)
 	announcement := encodeRequest(produceOfSize(2*readBufferBytes), 1)
-	binary.BigEndian.PutUint32(announcement, 32<<20)
+	binary.BigEndian.PutUint32(announcement, 100<<20)
 	for range 4 {
 		r.dial().write(announcement)
 	}
@@ -348,6 +348,23 @@ func TestStalledLargeFramesLeaveRoomForOthers(t *testing.T) {
 	id := c.send(produceOfSize(1 << 20))
 	r.next().finish()
 	c.receive(id, produceReply())
+}
+
+func TestARequestAboveTheBudgetRunsAlone(t *testing.T) {
+	r := newRig(t, func(n *settings.Node) { n.QueuedRequestBytes = 4 << 20 })
+	small, huge := r.dial(), r.dial()
+	small.send(produceOfSize(100_000))
+	before := r.next()
+	id := huge.send(produceOfSize(5 << 20))
+	r.waitForWaiter(forProduce)
+	before.finish()
+	alone := r.next()
+
+	small.send(produceOfSize(100_000))
+	r.waitForWaiter(forProduce)
+	alone.finish()
+	huge.receive(id, produceReply())
+	r.next().finish()
 }
 
 func TestAClientThatDoesNotReadLosesMemoryThatOthersNeed(t *testing.T) {

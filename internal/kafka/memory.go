@@ -37,17 +37,19 @@ const (
 
 // budget is an amount of memory that all connections share, first come first served.
 type budget struct {
+	size    int
 	free    *semaphore.Weighted
 	waiters atomic.Int32
 }
 
 type budgets [purposes]budget
 
-// budgetSizes makes each budget at least as large as the most that one request can ask of it.
+// budgetSizes makes each budget at least as large as the most that one request can ask of it, but
+// for the two of Produce frames. A frame above one of those takes all of it, and so runs alone.
 func budgetSizes(s settings.Node) [purposes]int64 {
 	return [purposes]int64{
-		forLargeFrames: max(s.QueuedRequestBytes/2, s.MaxRequestBytes),
-		forProduce:     max(s.QueuedRequestBytes, s.MaxRequestBytes),
+		forLargeFrames: s.QueuedRequestBytes / 2,
+		forProduce:     s.QueuedRequestBytes,
 		forOtherFrames: 16 * units.MiB,
 		forElements:    2 * maxElements * elementBytes,
 		forRecords:     max(2*s.FetchMaxBytes, 32*units.MiB),
@@ -57,7 +59,7 @@ func budgetSizes(s settings.Node) [purposes]int64 {
 func newBudgets(s settings.Node) *budgets {
 	var b budgets
 	for p, size := range budgetSizes(s) {
-		b[p].free = semaphore.NewWeighted(size)
+		b[p].size, b[p].free = int(size), semaphore.NewWeighted(size)
 	}
 	return &b
 }

@@ -142,7 +142,7 @@ func TestWrongFlags(t *testing.T) {
 		"--log-format xml":                        "use text or json",
 		"--set num.partitions":                    "--set takes KEY=VALUE",
 		"--set log.cleanup.policy=compact,delete": `cannot be "compact,delete"`,
-		"--set queued.max.request.bytes=1MiB":     "socket.request.max.bytes (33554432) exceeds queued.max.request.bytes",
+		"--set socket.request.max.bytes=1KiB":     "message.max.bytes (1048588) exceeds socket.request.max.bytes",
 	} {
 		if _, code, stderr := configure(append([]string{"--data-dir", "d"}, strings.Fields(line)...)...); code != 2 || !strings.Contains(stderr, want) {
 			t.Errorf("%s: exit %d, %q; want 2, %q", line, code, stderr, want)

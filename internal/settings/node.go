@@ -93,7 +93,7 @@ var ownTable = table[Node]{
 		bind: func(n *Node) value { return size(&n.CacheBytes, 0, units.TiB) },
 	},
 	{
-		key: "socket.request.max.bytes", initial: "32MiB",
+		key: "socket.request.max.bytes", initial: "100MiB",
 		doc:  "The largest request that a client may send.",
 		bind: func(n *Node) value { return size(&n.MaxRequestBytes, units.KiB, units.GiB) },
 	},
@@ -168,7 +168,6 @@ var ownTable = table[Node]{
 var ordered = [][2]string{
 	{"message.max.bytes", "socket.request.max.bytes"},
 	{"message.max.bytes", "message.max.decompressed.bytes"},
-	{"socket.request.max.bytes", "queued.max.request.bytes"},
 	{"group.min.session.timeout.ms", "group.max.session.timeout.ms"},
 }
 

@@ -73,7 +73,7 @@ func TestValidateComparesSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, value := range map[string]string{
-		"socket.request.max.bytes":       "65MiB",
+		"socket.request.max.bytes":       "1KiB",
 		"message.max.decompressed.bytes": "1KiB",
 		"group.min.session.timeout.ms":   "1h",
 	} {
