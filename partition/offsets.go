@@ -76,10 +76,16 @@ func (l *Lead) earliest() (listed Listed) {
 // EpochEnd returns the offset that follows the committed records of an epoch and those before it.
 // Consumers compare it with their position, and take a lower one for data loss. An epoch that has
 // not begun gives NoLeaderEpoch and NoOffset.
+//
+// No term is 0, but clients that track no epochs commit it, as Kafka's first. It stands for the
+// current one: a record once read is never replaced, so no position needs to be cut back.
 func (r *Replica) EpochEnd(ctx context.Context, asked, current types.LeaderEpoch) (types.LeaderEpoch, types.Offset, error) {
 	l, err := r.leadIn(current)
 	if err != nil {
 		return types.NoLeaderEpoch, types.NoOffset, err
+	}
+	if asked == 0 {
+		asked = l.term.Epoch()
 	}
 	epoch, end := types.NoLeaderEpoch, types.NoOffset
 	find := func(s *fsm.State) {

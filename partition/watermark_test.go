@@ -139,7 +139,7 @@ func TestEpochs(t *testing.T) {
 	f.elect(n)
 	n.produce(values("c"), AcksAll, 2) // epoch 4
 
-	for asked, want := range map[types.LeaderEpoch]types.Offset{-1: -1, 1: 0, 2: 2, 3: 2, 4: 3, 5: -1} {
+	for asked, want := range map[types.LeaderEpoch]types.Offset{-1: -1, 0: 3, 1: 0, 2: 2, 3: 2, 4: 3, 5: -1} {
 		_, end, err := n.EpochEnd(f.ctx, asked, 4)
 		f.must(err)
 		expect(t, fmt.Sprint("end of epoch ", asked), end, want)
