@@ -146,6 +146,19 @@ func TestAPartitionWithoutALeaderNeverReadsAsHavingNoOffset(t *testing.T) {
 	})
 }
 
+func TestAnOfflinePartitionThatAGroupNeverUsedDoesNotHoldItUp(t *testing.T) {
+	scenario(t, func(f *fake) {
+		c := f.client(1, "g")
+		f.is(c.commit(10), nil)
+		f.elect(f.orders(1), types.NoNode)
+		positions, err := c.coordinator().Fetch(f.Context(), "g", []TopicPartition{orders(0), orders(1)})
+		f.is(err, nil)
+		if positions[0].Offset != 10 || positions[1].Offset != types.NoOffset || positions[1].Err != nil {
+			f.Fatalf("got %+v", positions)
+		}
+	})
+}
+
 func TestACoordinatorWithOldMetadataNeverReadsNoOffset(t *testing.T) {
 	scenario(t, func(f *fake) {
 		f.mu.Lock()

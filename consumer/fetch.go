@@ -61,7 +61,7 @@ func (c *Coordinator) FetchAll(ctx context.Context, groupID string) ([]Position,
 type groupView struct {
 	name       string
 	deleting   bool
-	partitions []types.RaftGroup
+	partitions []types.RaftGroup // in order
 	state      *metadata.State // has heard of all the partitions
 }
 
@@ -73,7 +73,7 @@ func (c *Coordinator) view(ctx context.Context, groupID string) (groupView, erro
 	}
 	var earlier []chan struct{}
 	r, err := s.update(groupID, func(g *group, _ time.Time) error {
-		v.deleting, v.partitions = g.deleting, slices.Collect(maps.Keys(g.partitions))
+		v.deleting, v.partitions = g.deleting, slices.Sorted(maps.Keys(g.partitions))
 		for done, generation := range g.committing {
 			if generation < g.members.Generation() {
 				earlier = append(earlier, done)
@@ -121,12 +121,14 @@ func (c *Coordinator) stateKnowing(ctx context.Context, partitions []types.RaftG
 	}
 }
 
-// read asks the partitions' leaders.
+// read asks the partitions' leaders. A partition enters the group's record before any commit goes
+// to it, so one that is not there has no offset, and cannot hold the group up by being offline.
 func (c *Coordinator) read(ctx context.Context, v groupView, names []TopicPartition) []Position {
 	o := &order{action: actionFetch, group: v.name}
 	items := make([]*item, len(names))
 	for i, name := range names {
-		if p, ok := name.resolve(v.state); ok && !v.deleting {
+		p, exists := name.resolve(v.state)
+		if _, used := slices.BinarySearch(v.partitions, p); exists && used && !v.deleting {
 			items[i] = &item{partition: p}
 			o.items = append(o.items, items[i])
 		}
