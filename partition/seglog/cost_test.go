@@ -255,3 +255,26 @@ func BenchmarkAppend(b *testing.B) {
 		})
 	}
 }
+
+func TestReadKeepsNoCommandInMemory(t *testing.T) {
+	const size = 1000
+	o := Options{FS: newFS(t)}
+	entries := uniform(0, 100, size)
+	for k := 1; k < len(entries); k += 2 {
+		entries[k].Kind, entries[k].NextOffset = KindCommand, entries[k-1].NextOffset
+	}
+	l := mustOpen(t, o)
+	must(t, l.Append(entries))
+	must(t, l.Close())
+
+	got, err := mustOpen(t, o).Read(0, everything, 1<<20, true)
+	if err != nil || len(got) != len(entries)/2 {
+		t.Fatalf("Read: %d entries, %v", len(got), err)
+	}
+	address := func(e Entry) uintptr { return uintptr(unsafe.Pointer(&e.Data[0])) }
+	for k := 1; k < len(got); k++ {
+		if address(got[k])-address(got[k-1]) == 2*(size+frameHeaderSize) {
+			t.Fatalf("entry %d lies in a buffer with the command before it", got[k].Index)
+		}
+	}
+}

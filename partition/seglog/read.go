@@ -1,6 +1,7 @@
 package seglog
 
 import (
+	"bytes"
 	"errors"
 	"sort"
 
@@ -87,6 +88,9 @@ func (s *selection) fillFrom(w *walker, v view) error {
 			e, err := w.entry(f)
 			if err != nil {
 				return err
+			}
+			if f.Size < w.ahead.large {
+				e.Data = bytes.Clone(e.Data) // or it would keep the commands around it in memory
 			}
 			s.add(e)
 		}
