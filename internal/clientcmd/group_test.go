@@ -43,6 +43,19 @@ func TestGroups(t *testing.T) {
 		s.fails("", "consume ten --group hasty --session-timeout 1s", "--session-timeout")
 	})
 
+	s.subtest("records below --from are not committed", func(s shell) {
+		s.ok("topic create uneven --partitions 2")
+		s.feed(numbers(0, 9), "produce uneven --partition 1")
+		follower := testcluster.Spawn(s, s.cluster.Command("consume", "uneven", "--group", "picky", "--from", "8", "--commit", "manual"))
+		follower.WaitFor("9\n")
+		s.feed(numbers(100, 101), "produce uneven --partition 0")
+		s.feed("last", "produce uneven --partition 1")
+		follower.WaitFor("last")
+		follower.Signal(syscall.SIGINT)
+		follower.Wait()
+		s.shows("group describe picky", "picky uneven 0 - 2 2")
+	})
+
 	s.subtest("lag has an age", func(s shell) {
 		s.ok("topic create old")
 		s.feed(`{"timestamp":0}`+"\n"+`{"timestamp":86400000}`, "produce old --format json")

@@ -199,7 +199,7 @@ func (c *consumer) deliver(ctx context.Context, partition position.Partition, re
 			return err
 		}
 		c.printed += count
-		if c.options.Group != nil {
+		if c.options.Group != nil && count > 0 {
 			if err := c.markPrinted(ctx, records[taken-1]); err != nil {
 				return err
 			}
