@@ -66,8 +66,8 @@ func (s *story) commit(o types.Offset, tag history.Value) *history.Op {
 	return s.add(history.Op{Kind: history.Commit, Group: "g", Offset: o, Value: tag})
 }
 
-func (s *story) committed(o types.Offset, tag history.Value) *history.Op {
-	return s.add(history.Op{Kind: history.Committed, Group: "g", Offset: o, Value: tag})
+func (s *story) committed(o types.Offset, tag history.Value) {
+	s.add(history.Op{Kind: history.Committed, Group: "g", Offset: o, Value: tag})
 }
 
 // end gives the final read and two replicas the values 1, 2 and 3, and then these.

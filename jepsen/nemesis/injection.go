@@ -60,16 +60,16 @@ func (in *injection) each(ctx context.Context, f func(context.Context, types.Nod
 }
 
 // victims chooses the nodes for a fault.
-type victims func(*injection, context.Context) []types.NodeID
+type victims func(context.Context, *injection) []types.NodeID
 
-func allNodes(in *injection, _ context.Context) []types.NodeID { return in.Hosts.Info().IDs() }
+func allNodes(_ context.Context, in *injection) []types.NodeID { return in.Hosts.Info().IDs() }
 
-func aMajority(in *injection, ctx context.Context) []types.NodeID {
+func aMajority(ctx context.Context, in *injection) []types.NodeID {
 	ids := in.leaderFirst(ctx)
 	return ids[:len(ids)/2+1]
 }
 
-func aLeader(in *injection, ctx context.Context) []types.NodeID { return in.leaderFirst(ctx)[:1] }
+func aLeader(ctx context.Context, in *injection) []types.NodeID { return in.leaderFirst(ctx)[:1] }
 
 // leaderFirst returns all nodes in a random order, but for the leader of a random partition.
 // If none is known just now, any node comes first.

@@ -105,7 +105,7 @@ func (in *injection) delay(ctx context.Context) error {
 
 // slowDown picks a leader. The effect is that it takes at least so long to hear from all its peers.
 func (in *injection) slowDown(ctx context.Context, least time.Duration) {
-	in.Nodes, in.heal = aLeader(in, ctx), in.Hosts.HealNetwork
+	in.Nodes, in.heal = aLeader(ctx, in), in.Hosts.HealNetwork
 	in.effect = func(ctx context.Context) error {
 		start := time.Now()
 		if _, _ = in.replicasAt(ctx, in.Nodes[0]); time.Since(start) < least {

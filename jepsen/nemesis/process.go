@@ -11,13 +11,13 @@ import (
 
 func kill(choose victims) func(*injection, context.Context) error {
 	return func(in *injection, ctx context.Context) error {
-		in.Nodes, in.downs, in.effect, in.heal = choose(in, ctx), true, in.silent, healsByRestart
+		in.Nodes, in.downs, in.effect, in.heal = choose(ctx, in), true, in.silent, healsByRestart
 		return in.each(ctx, in.Hosts.Kill)
 	}
 }
 
 func (in *injection) stop(ctx context.Context) error {
-	in.Nodes, in.downs, in.effect, in.heal = aLeader(in, ctx), true, in.silent, healsByRestart
+	in.Nodes, in.downs, in.effect, in.heal = aLeader(ctx, in), true, in.silent, healsByRestart
 	ctx, cancel := context.WithTimeout(ctx, in.scale(time.Minute))
 	defer cancel()
 	return in.each(ctx, in.Hosts.Stop)
@@ -25,7 +25,7 @@ func (in *injection) stop(ctx context.Context) error {
 
 func pause(choose victims) func(*injection, context.Context) error {
 	return func(in *injection, ctx context.Context) error {
-		in.Nodes, in.effect = choose(in, ctx), in.silent
+		in.Nodes, in.effect = choose(ctx, in), in.silent
 		in.heal = func(ctx context.Context) error { return in.each(ctx, in.Hosts.Resume) }
 		return in.each(ctx, in.Hosts.Pause)
 	}
@@ -33,7 +33,7 @@ func pause(choose victims) func(*injection, context.Context) error {
 
 func powerOff(choose victims) func(*injection, context.Context) error {
 	return func(in *injection, ctx context.Context) error {
-		in.Nodes, in.downs, in.effect = choose(in, ctx), true, in.silent
+		in.Nodes, in.downs, in.effect = choose(ctx, in), true, in.silent
 		in.heal = func(ctx context.Context) error { return in.Hosts.PowerOn(ctx, in.Nodes) }
 		return in.Hosts.PowerOff(ctx, in.Nodes)
 	}
@@ -53,7 +53,7 @@ func (in *injection) silent(ctx context.Context) error {
 
 // shiftClock relies on the hosts' word, since a node tells its time to nobody.
 func (in *injection) shiftClock(ctx context.Context) error {
-	in.Nodes = aLeader(in, ctx)
+	in.Nodes = aLeader(ctx, in)
 	offset := between(in.random, 10*time.Second, time.Hour).Round(time.Second)
 	if in.random.IntN(2) == 0 {
 		offset = -offset

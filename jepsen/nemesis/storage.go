@@ -13,7 +13,7 @@ import (
 // harmDisk has taken effect once the node has ended, or a replica of it has given up.
 func harmDisk(harm func(host.Cluster, context.Context, types.NodeID) error) func(*injection, context.Context) error {
 	return func(in *injection, ctx context.Context) error {
-		in.Nodes, in.downs = aLeader(in, ctx), true
+		in.Nodes, in.downs = aLeader(ctx, in), true
 		id := in.Nodes[0]
 		in.effect = func(ctx context.Context) error {
 			replicas, _ := in.replicasAt(ctx, id)
@@ -59,7 +59,7 @@ func (in *injection) restartWith(ctx context.Context, e edit) error {
 
 // tearTails destroys nothing, so the node must come back by itself.
 func (in *injection) tearTails(ctx context.Context) error {
-	in.Nodes, in.heal = aLeader(in, ctx), healsByRestart
+	in.Nodes, in.heal = aLeader(ctx, in), healsByRestart
 	return in.restartWith(ctx, tearTails)
 }
 

@@ -15,20 +15,23 @@ import (
 	"highwater/jepsen/history"
 )
 
-// finalPatience is how long the final read may go without a record.
-const finalPatience = 15 * time.Second
+const (
+	auditor = "auditor"
+	// finalPatience is how long the final read may go without a record.
+	finalPatience = 15 * time.Second
+)
 
 // ReadEverything records the final read of each partition, made by a new client.
 func (w *Workload) ReadEverything(ctx context.Context) error {
 	var readers errgroup.Group
 	for _, p := range w.Layout {
 		readers.Go(func() error {
-			client, err := w.client("final", kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.ID: kgo.NewOffset().AtStart()}}))
+			client, err := w.client(auditor, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.ID: kgo.NewOffset().AtStart()}}))
 			if err != nil {
 				return err
 			}
 			defer client.Close()
-			op := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Final, Process: "final", Partition: p.Name()}
+			op := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Final, Process: auditor, Partition: p.Name()}
 			op.Records, err = w.readToEnd(ctx, client, p)
 			w.end(op, err, history.Failed)
 			return ctx.Err()
@@ -38,7 +41,7 @@ func (w *Workload) ReadEverything(ctx context.Context) error {
 }
 
 func (w *Workload) readToEnd(ctx context.Context, client *kgo.Client, p Partition) (records []history.Record, err error) {
-	end := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Watermark, Process: "final", Partition: p.Name()}
+	end := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Watermark, Process: auditor, Partition: p.Name()}
 	err = direct.Await(ctx, w.scale(finalPatience), func() error {
 		ctx, cancel := context.WithTimeout(ctx, w.scale(finalPatience))
 		defer cancel()

@@ -90,19 +90,23 @@ func (d *disk) unmount(ctx context.Context) error {
 	if d.root == nil {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	err := d.root.Close()
 	d.root = nil
-	for busy := true; err == nil; {
-		if busy, err = d.inUse(); !busy {
-			break
+	if err != nil {
+		return err
+	}
+	for {
+		if busy, err := d.inUse(); !busy {
+			return err
 		}
 		select {
 		case <-time.After(5 * time.Millisecond):
 		case <-ctx.Done():
-			err = fmt.Errorf("%s is still in use: %w", d.device.Name(), ctx.Err())
+			return fmt.Errorf("%s is still in use: %w", d.device.Name(), ctx.Err())
 		}
 	}
-	return err
 }
 
 // shutDown stops the file system: every later call on it fails.
