@@ -118,6 +118,13 @@ var anomalous = []struct {
 		s.committed(2, 100)
 		s.end()
 	}},
+	{"a commit answered in doubt overwrites a later one", OffsetRegression, 3, func(s *story) {
+		doubtful := s.commit(2, 101)
+		doubtful.Outcome, doubtful.Ordered = history.Unknown, true
+		s.commit(3, 102)
+		s.committed(2, 101)
+		s.end()
+	}},
 	{"replicas differ", Divergence, 0, func(s *story) { s.end(); s.Replicas[1].Values[1] = 9 }},
 	{"all replicas differ from what was read", Divergence, 1, func(s *story) { s.end(); s.Replicas[0].Values[1], s.Replicas[1].Values[1] = 9, 9 }},
 	{"a replica is shorter than it claims", Divergence, 0, func(s *story) { s.end(); s.Replicas[0].Values = nil }},

@@ -22,7 +22,28 @@ func (p *partition) checkCommits(v *Verdict) {
 	}
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
 		subject := "the offset of " + group + " in " + p.name
+		checkLateCommits(v, subject, groups[group])
 		model(register).verify(v, OffsetRegression, subject, commitSteps(v, subject, groups[group]), cutWithReaders)
+	}
+}
+
+// checkLateCommits holds the coordinator to more than linearizability does: a commit that it has
+// answered without knowing the outcome must not overwrite a later one that was acknowledged.
+func checkLateCommits(v *Verdict, subject string, all []*history.Op) {
+	doubtful, overtakenBy := map[history.Value]*history.Op{}, map[history.Value]*history.Op{}
+	for _, op := range all {
+		switch later := overtakenBy[op.Value]; {
+		case op.Is(history.Commit):
+			for tag, earlier := range doubtful {
+				if overtakenBy[tag] == nil && earlier.End < op.Start {
+					overtakenBy[tag] = op
+				}
+			}
+		case op.Kind == history.Commit && op.Ordered:
+			doubtful[op.Value] = op
+		case op.Kind == history.Committed && later != nil && later.End < op.Start:
+			v.add(OffsetRegression, ops(doubtful[op.Value], later, op), "%s went back to a commit that a later one had replaced", subject)
+		}
 	}
 }
 

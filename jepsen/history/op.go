@@ -63,7 +63,8 @@ type Op struct {
 	Kind Kind `json:"kind"`
 	// Process names a client. A group member gets a new name with each assignment.
 	Process string `json:"process"`
-	// Ordered marks the sends of an idempotent producer, whose order the log must keep.
+	// Ordered marks a write that later ones must not overtake: a send of an idempotent producer, or
+	// a commit of unknown outcome that the coordinator has answered.
 	Ordered   bool         `json:"ordered,omitempty"`
 	Partition string       `json:"partition"`
 	Group     string       `json:"group,omitempty"`

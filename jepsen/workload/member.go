@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -132,6 +133,7 @@ func (m *member) commit(ctx context.Context, fetches kgo.Fetches) {
 	}
 	for _, op := range commits {
 		_, err := outcomes.of(op.Partition, err)
+		op.Ordered = errors.Is(err, kerr.CoordinatorNotAvailable)
 		m.endAttempt(op, err)
 		if err != nil {
 			m.forgetCoordinator()

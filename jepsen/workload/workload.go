@@ -94,10 +94,11 @@ func (w *Workload) every(ctx context.Context, pause time.Duration, f func()) {
 }
 
 // refusals are the errors with which a node promises that a write had no effect.
+// COORDINATOR_NOT_AVAILABLE is not one: it is how a commit times out, as on Kafka.
 var refusals = []error{
 	direct.ErrNotSent,
 	kerr.NotLeaderForPartition, kerr.UnknownTopicOrPartition, kerr.NotEnoughReplicas,
-	kerr.NotCoordinator, kerr.CoordinatorLoadInProgress, kerr.CoordinatorNotAvailable,
+	kerr.NotCoordinator, kerr.CoordinatorLoadInProgress,
 	kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress,
 }
 
