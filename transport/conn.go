@@ -73,13 +73,3 @@ func (c *conn) writeLoop() error {
 		}
 	}
 }
-
-// sleep waits for a while, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"fmt"
+
 	"github.com/hashicorp/raft"
 
 	"highwater/internal/types"
@@ -96,17 +98,26 @@ func provenCommit(req *raft.AppendEntriesRequest) uint64 {
 	return min(req.LeaderCommitIndex, lastProven(req))
 }
 
-func acceptable(entry *raft.Log) (ok bool) {
+func acceptable(entry *raft.Log) bool {
 	switch entry.Type {
 	case raft.LogCommand, raft.LogNoop, raft.LogBarrier:
 		return true
 	case raft.LogConfiguration:
-		defer func() { ok = recover() == nil }() // the only way in which the library reports a bad one
-		raft.DecodeConfiguration(entry.Data)
-		return true
+		_, err := DecodeConfiguration(entry.Data)
+		return err == nil
 	default:
 		return false
 	}
+}
+
+// DecodeConfiguration is Raft's function of that name, with an error in place of its panic.
+func DecodeConfiguration(encoded []byte) (c raft.Configuration, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("unreadable Raft configuration: %v", cause)
+		}
+	}()
+	return raft.DecodeConfiguration(encoded), nil
 }
 
 // ballot is the body of a vote, a pre-vote, or an order to stand for election (its term only).

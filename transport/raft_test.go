@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -83,7 +84,7 @@ func TestWhichEmptyAppendsAreAnsweredLocally(t *testing.T) {
 // awaitWaiting returns once the leader's append has found the follower away.
 func (p *pair) awaitWaiting() {
 	for ctx := testContext(p.t); p.leader.replicates.Load() == 0; {
-		if !sleep(ctx, time.Millisecond) {
+		if !notify.Sleep(ctx, time.Millisecond) {
 			p.t.Fatal("the append is not waiting")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -32,7 +33,7 @@ func (m *Mesh) acceptLoop(l net.Listener) {
 	for {
 		raw, err := l.Accept()
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !sleep(m.ctx, maxRedialPause) {
+			if errors.Is(err, net.ErrClosed) || !notify.Sleep(m.ctx, maxRedialPause) {
 				return
 			}
 			m.logger.Warn("cannot accept a peer's connection", "error", err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -37,7 +38,7 @@ func (e *Endpoint) canvass(id raft.ServerID, kind frameKind, b ballot) (verdict,
 	defer cancel()
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, maxRedialPause) {
 		v, err := to.ask(ctx, laneControl, kind, b.encode(to.route))
-		if err == nil || !sleep(ctx, pause) || uint64(e.host.Term()) > b.term {
+		if err == nil || !notify.Sleep(ctx, pause) || uint64(e.host.Term()) > b.term {
 			return v, err
 		}
 	}

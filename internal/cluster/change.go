@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"highwater/fsm/metadata"
+	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/transport"
 )
@@ -84,7 +85,7 @@ func (c *Cluster) forward(ctx context.Context, command metadata.Command) (outcom
 				return outcome{}, ErrOutcomeUnknown
 			}
 		}
-		if time.Now().After(giveUp) || !pause(ctx, 20*time.Millisecond) {
+		if time.Now().After(giveUp) || !notify.Sleep(ctx, 20*time.Millisecond) {
 			return outcome{}, ErrNoController
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/transport"
 )
@@ -38,7 +39,7 @@ func (c *Cluster) form(ctx context.Context) error {
 			reported = waitingFor
 			c.logger.Warn("cannot form the cluster yet", "reason", waitingFor)
 		}
-		if !pause(ctx, min(20*time.Millisecond+time.Since(started)/20, 250*time.Millisecond)) {
+		if !notify.Sleep(ctx, min(20*time.Millisecond+time.Since(started)/20, 250*time.Millisecond)) {
 			return ctx.Err()
 		}
 	}
@@ -126,14 +127,4 @@ func (c *Cluster) checkNotForeign(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// pause waits for a while, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

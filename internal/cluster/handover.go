@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -18,7 +19,7 @@ func (c *Cluster) maintain(ctx context.Context) {
 	var handOvers sync.WaitGroup
 	defer handOvers.Wait()
 	lastBalanced := time.Now()
-	for pause(ctx, tick) {
+	for notify.Sleep(ctx, tick) {
 		if err := c.ballots.Err(); err != nil {
 			c.fail(err)
 		}

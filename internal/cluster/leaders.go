@@ -101,7 +101,7 @@ func (c *Cluster) publishClaims(ctx context.Context) {
 			c.leaders.published.Notify()
 		}
 		// A storm of elections is to cost only a share of one core here.
-		if !pause(ctx, min(10*time.Since(started), tick)) {
+		if !notify.Sleep(ctx, min(10*time.Since(started), tick)) {
 			return
 		}
 		select {

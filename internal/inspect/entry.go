@@ -6,12 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hashicorp/raft"
-
 	"highwater/fsm"
 	"highwater/internal/batch"
 	"highwater/internal/types"
 	"highwater/partition/seglog"
+	"highwater/transport"
 )
 
 // entry is a log entry with its payload decoded, in the shape of the JSON output.
@@ -106,12 +105,11 @@ func (e *entry) decodeBatch(s seglog.Stored, withRecords bool) error {
 }
 
 func decodeServers(data []byte) (servers []server, err error) {
-	defer func() {
-		if recover() != nil { // The library has no other way to report bad input.
-			err = errors.New("the Raft configuration cannot be decoded")
-		}
-	}()
-	for _, s := range raft.DecodeConfiguration(data).Servers {
+	configuration, err := transport.DecodeConfiguration(data)
+	if err != nil {
+		return nil, errors.New("the Raft configuration cannot be decoded")
+	}
+	for _, s := range configuration.Servers {
 		servers = append(servers, server{ID: string(s.ID), Suffrage: strings.ToLower(s.Suffrage.String())})
 	}
 	return servers, nil

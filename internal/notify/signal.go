@@ -1,9 +1,10 @@
-// Package notify wakes any number of goroutines when something has changed.
+// Package notify lets goroutines wait for a change, or for a while, in ways that can be cancelled.
 package notify
 
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // Signal is a condition variable that a select can wait on. The zero value is ready to use.
@@ -53,5 +54,15 @@ func Poke(ch chan<- struct{}) {
 	select {
 	case ch <- struct{}{}:
 	default:
+	}
+}
+
+// Sleep waits for a while, or until ctx ends, and reports whether it waited all that time.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

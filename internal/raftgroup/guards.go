@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"highwater/internal/types"
+	"highwater/transport"
 )
 
 // guardedLog turns a fault of the log into the end of its Group. Raft would panic on a failed
@@ -100,7 +101,7 @@ func (s *recoverySnapshot) List() ([]*raft.SnapshotMeta, error) {
 	if s.recovery.Index == 0 || s.withdrawn.Load() {
 		return nil, nil
 	}
-	configuration, err := DecodeConfiguration(s.recovery.Configuration)
+	configuration, err := transport.DecodeConfiguration(s.recovery.Configuration)
 	return []*raft.SnapshotMeta{{
 		Version:            raft.SnapshotVersionMax,
 		ID:                 "recovery",
@@ -117,14 +118,4 @@ func (*recoverySnapshot) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error)
 
 func (*recoverySnapshot) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
 	return nil, errNoSnapshots
-}
-
-// DecodeConfiguration is Raft's function of that name, with an error in place of its panic.
-func DecodeConfiguration(encoded []byte) (c raft.Configuration, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("unreadable Raft configuration: %v", cause)
-		}
-	}()
-	return raft.DecodeConfiguration(encoded), nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"highwater/internal/clientcmd/recordio"
+	"highwater/internal/notify"
 )
 
 // Outcome accounts for the records that were read.
@@ -102,10 +103,7 @@ func (l *ledger) settle(t ticket, bytes int, err error) {
 		l.closed = true
 	}
 	if err != nil || l.pending == 0 {
-		select {
-		case l.changed <- struct{}{}:
-		default:
-		}
+		notify.Poke(l.changed)
 	}
 }
 

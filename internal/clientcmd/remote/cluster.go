@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"highwater/internal/admin"
+	"highwater/internal/notify"
 	"highwater/internal/units"
 )
 
@@ -81,7 +82,7 @@ func (c *Cluster) awaitBroker(ctx context.Context) error {
 		if time.Since(start) >= min(patience, c.config.Timeout) {
 			return fmt.Errorf("no broker is reachable: %s; check --brokers, or start a local cluster with `highwater-node dev`", c.Trouble())
 		}
-		if !sleep(ctx, 2*time.Millisecond) {
+		if !notify.Sleep(ctx, 2*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/notify"
 )
 
 const (
@@ -64,7 +66,7 @@ func (p *pulse) run(ctx context.Context) {
 			return
 		}
 		p.report(diagnose(err))
-		if !sleep(ctx, redialInterval) {
+		if !notify.Sleep(ctx, redialInterval) {
 			return
 		}
 	}
@@ -85,7 +87,7 @@ func (p *pulse) pingUntilFailure(ctx context.Context) error {
 			return err
 		}
 		p.report(nil)
-		if !sleep(ctx, pingInterval) {
+		if !notify.Sleep(ctx, pingInterval) {
 			return ctx.Err()
 		}
 	}
@@ -190,14 +192,4 @@ func (c *trackedConn) Close() error {
 	delete(c.pulse.conns, c)
 	c.pulse.mu.Unlock()
 	return c.Conn.Close()
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

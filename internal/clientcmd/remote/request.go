@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/notify"
 )
 
 // hedgeDelay is how long a question waits for one node before the next is asked too.
@@ -53,7 +55,7 @@ func ask[T any](ctx context.Context, c *Cluster, question func(context.Context, 
 	replies := make(chan reply)
 	for i, node := range c.nodes() {
 		askers.Go(func() {
-			for wait := time.Duration(i) * hedgeDelay; sleep(bounded, wait); wait = redialInterval {
+			for wait := time.Duration(i) * hedgeDelay; notify.Sleep(bounded, wait); wait = redialInterval {
 				answer, err := question(bounded, node)
 				select {
 				case replies <- reply{answer, err}:
@@ -102,7 +104,7 @@ func (c *Cluster) Change(ctx context.Context, send func(context.Context, kmsg.Re
 			}
 			return fmt.Errorf("the change may or may not take effect, so check before you repeat it: %w", err)
 		}
-		if !sleep(bounded, backoff(attempt)) {
+		if !notify.Sleep(bounded, backoff(attempt)) {
 			return c.ended(ctx, cause)
 		}
 	}
@@ -123,7 +125,7 @@ func (c *Cluster) Retry(ctx context.Context, call func(context.Context, *kgo.Cli
 			return err
 		}
 		cause = keepRefusal(cause, err)
-		if !sleep(bounded, backoff(attempt)) {
+		if !notify.Sleep(bounded, backoff(attempt)) {
 			return c.ended(ctx, cause)
 		}
 		c.client.ForceMetadataRefresh()
