@@ -12,7 +12,7 @@ MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_m
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { return 0; }' | \
 	$$($(GO) env CC) -include stdlib.h -x c -o /dev/null - 2>/dev/null && echo -race)
 
-.PHONY: build test test-clients test-franz-go lint fuzz docs clean help
+.PHONY: build test test-clients test-franz-go bench-core lint fuzz docs clean help
 
 build: ## Build bin/highwater-node and bin/highwater
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater-node ./cmd/node
@@ -31,6 +31,10 @@ test-franz-go: ## Run franz-go's own TestGroupETL against three nodes, plain and
 # Without npm, the suite says that it skips KafkaJS.
 $(KAFKAJS): $(SUITE)/drivers/javascript/package-lock.json
 	if command -v npm >/dev/null; then cd $(<D) && npm ci --no-audit --no-fund; fi
+
+bench-core: ## Measure one partition's rate, memory and restart, then offset commits (see docs/performance.md)
+	$(GO) test -run '^$$' -bench OnePartition -benchtime 1x ./internal/e2e
+	$(GO) test -run '^$$' -bench Commit -benchtime 200x ./internal/e2e/groups
 
 lint: $(LINT) ## Run go vet and golangci-lint on every module
 	@set -e; for module in $(MODULES); do \
