@@ -12,17 +12,14 @@ import (
 	"highwater/internal/types"
 	"highwater/jepsen/direct"
 	"highwater/jepsen/history"
-	"highwater/jepsen/host"
 	"highwater/jepsen/workload"
 )
 
 // Nemesis harms a cluster while the workload runs.
 type Nemesis struct {
-	Hosts    host.Cluster
-	Layout   workload.Layout
-	Recorder *history.Recorder
-	Setup    history.Setup
-	Faults   []*Fault
+	*workload.Workload
+	Setup  history.Setup
+	Faults []*Fault
 	// LagTime is the nodes' replica.lag.time.max.ms.
 	LagTime time.Duration
 	// Log gets a line for each fault.

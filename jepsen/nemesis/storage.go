@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"highwater/internal/admin"
 	"highwater/internal/types"
@@ -94,6 +95,11 @@ func damage(e edit) func(*injection, context.Context) error {
 		}
 		in.downs = true
 		in.heal = func(ctx context.Context) error { return in.restartAfter(ctx, in.Hosts.Wipe) }
-		return in.restartWith(ctx, e)
+		if err := in.restartWith(ctx, e); err != nil {
+			return err
+		}
+		const untilItLeads = 4 * time.Second // leadership moves back to first replicas
+		in.Sweep(ctx, in.Nodes[0], in.scale(untilItLeads))
+		return nil
 	}
 }

@@ -54,8 +54,8 @@ func (t Trial) Run(ctx context.Context) (*history.History, error) {
 	setup := t.setup(layout)
 	recorder := history.NewRecorder(setup)
 	clients := &workload.Workload{Hosts: t.Hosts, Layout: layout, Recorder: recorder, Rate: t.Rate}
-	err := load(ctx, clients, &nemesis.Nemesis{
-		Hosts: t.Hosts, Layout: layout, Recorder: recorder, Setup: setup, Faults: t.Faults, LagTime: info.Scale(lagTime), Log: t.Log,
+	err := load(ctx, &nemesis.Nemesis{
+		Workload: clients, Setup: setup, Faults: t.Faults, LagTime: info.Scale(lagTime), Log: t.Log,
 	})
 	if err == nil {
 		err = t.gather(ctx, clients)
@@ -95,7 +95,7 @@ func (t Trial) form(ctx context.Context, layout workload.Layout) error {
 		scaled("raft.election.timeout.ms", electionTimeout),
 		scaled("broker.session.timeout.ms", sessionTimeout),
 		scaled("replica.lag.time.max.ms", lagTime),
-		"leader.imbalance.check.interval.seconds=5",
+		"leader.imbalance.check.interval.seconds=2",
 		"group.min.session.timeout.ms=1s",
 		"group.initial.rebalance.delay.ms=200ms",
 		"log.cache.bytes=64KiB", // so that reads go to the files
@@ -116,10 +116,10 @@ func (t Trial) form(ctx context.Context, layout workload.Layout) error {
 }
 
 // load runs the clients for as long as the nemesis runs.
-func load(ctx context.Context, clients *workload.Workload, n *nemesis.Nemesis) error {
+func load(ctx context.Context, n *nemesis.Nemesis) error {
 	both, ctx := errgroup.WithContext(ctx)
 	ctx, stop := context.WithCancel(ctx)
-	both.Go(func() error { return clients.Run(ctx) })
+	both.Go(func() error { return n.Workload.Run(ctx) })
 	both.Go(func() error {
 		defer stop()
 		defer n.Recorder.Update(func(h *history.History) { h.Load.End = n.Recorder.Now() })

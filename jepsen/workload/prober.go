@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
@@ -29,9 +28,13 @@ type prober struct {
 	ends       map[string]types.Offset // how far fetches have shown each partition to reach
 }
 
+func (w *Workload) newProber(id types.NodeID, patience time.Duration) *prober {
+	return &prober{w, id, fmt.Sprint("probe-of-node-", id), direct.To(w.Hosts, id, patience), w.Layout.On(id), map[string]types.Offset{}}
+}
+
 func (w *Workload) startProbers(ctx context.Context, clients *errgroup.Group, id types.NodeID) {
 	start := func(pause, patience time.Duration, probe func(*prober, context.Context)) {
-		p := &prober{w, id, fmt.Sprint("probe-of-node-", id), direct.To(w.Hosts, id, patience), w.Layout.On(id), map[string]types.Offset{}}
+		p := w.newProber(id, patience)
 		clients.Go(func() error {
 			defer p.conn.Close()
 			w.every(ctx, pause, func() { probe(p, ctx) })
@@ -153,54 +156,6 @@ func (p *prober) committed(ctx context.Context) {
 			p.end(op, nil, history.OK)
 		}
 	}
-}
-
-// fetch mostly reads at the tail, where a deposed leader has records that may never be committed.
-// Else it reads anywhere, so that old segments and their damage are met.
-func (p *prober) fetch(ctx context.Context) {
-	const maxBytes = 1 << 10
-	request := kmsg.FetchRequest{Version: 11, ReplicaID: -1, MaxBytes: 1 << 20, SessionEpoch: -1}
-	from, old := map[string]types.Offset{}, rand.N(4) == 0
-	for _, topic := range p.partitions.Topics() {
-		t := kmsg.FetchRequestTopic{Topic: topic}
-		for _, partition := range p.partitions.of(topic) {
-			offset := p.ends[partition.Name()]
-			if old {
-				offset = rand.N(offset + 1)
-			}
-			from[partition.Name()] = offset
-			t.Partitions = append(t.Partitions, kmsg.FetchRequestTopicPartition{
-				Partition: partition.ID, CurrentLeaderEpoch: -1, FetchOffset: int64(offset), PartitionMaxBytes: maxBytes,
-			})
-		}
-		request.Topics = append(request.Topics, t)
-	}
-	op := p.begin(history.Fetch, Partition{})
-	response, err := request.RequestWith(ctx, p.conn)
-	if err != nil {
-		return
-	}
-	for _, t := range response.Topics {
-		for _, part := range t.Partitions {
-			if part.ErrorCode != 0 {
-				continue
-			}
-			name := partitionName(t.Topic, part.Partition)
-			p.ends[name] = types.Offset(part.HighWatermark)
-			op.Partition, op.Offset = name, from[name]
-			if op.Records, err = decodeFetched(&part, op.Offset); len(op.Records) > 0 {
-				p.end(op, nil, history.OK)
-			}
-			if err != nil {
-				p.Recorder.Incident(history.Damaged, fmt.Sprintf("node %d served bytes of %s that do not decode: %v", p.id, name, err))
-			}
-		}
-	}
-}
-
-func decodeFetched(part *kmsg.FetchResponseTopicPartition, from types.Offset) ([]history.Record, error) {
-	fetched, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: int64(from)}, part, kgo.DefaultDecompressor(), nil)
-	return convert(fetched.Records), fetched.Err
 }
 
 // sample notes the node's own figures, for the report.
