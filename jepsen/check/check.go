@@ -22,6 +22,7 @@ const (
 	UncommittedRead     Anomaly = "uncommitted read"
 	Skip                Anomaly = "skip"
 	Reorder             Anomaly = "reorder"
+	FalseGap            Anomaly = "false gap"
 	RealTimeOrder       Anomaly = "real-time order"
 	WatermarkRegression Anomaly = "watermark regression"
 	OffsetRegression    Anomaly = "offset regression"
@@ -58,7 +59,7 @@ func History(h *history.History) Verdict {
 		p := partitions[name]
 		for _, checker := range []func(*Verdict){
 			p.checkDurability, p.checkPlaces, p.checkSources, p.checkReadsLast, p.checkConsumers, p.checkGroupCoverage,
-			p.checkProducerOrder, p.checkRealTimeOrder, p.checkWatermark, p.checkCommits, p.checkReplicas,
+			p.checkProducerOrder, p.checkSequences, p.checkRealTimeOrder, p.checkWatermark, p.checkCommits, p.checkReplicas,
 		} {
 			checker(&v)
 		}

@@ -90,6 +90,11 @@ var anomalous = []struct {
 	}},
 	{"a consumer goes back", Reorder, 2, func(s *story) { s.poll("consumer", 2, 3); s.end() }},
 	{"a producer's sends swap", Reorder, 2, func(s *story) { fromProducer(s.send(4, 4), s.send(5, 3)); s.end(5, 4) }},
+	{"a producer is stopped", FalseGap, 1, func(s *story) {
+		refused := s.send(4, -1)
+		refused.Outcome, refused.Error = history.Unknown, "OUT_OF_ORDER_SEQUENCE_NUMBER"
+		s.end()
+	}},
 	{"a later send lies first", RealTimeOrder, 2, func(s *story) { s.send(4, 4); s.send(5, 3); s.end(5, 4) }},
 	{"a later send of unknown outcome lies first", RealTimeOrder, 3, func(s *story) {
 		s.send(4, 4)

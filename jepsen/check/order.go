@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"highwater/internal/types"
 	"highwater/jepsen/history"
 )
@@ -100,6 +102,16 @@ func (p *partition) checkProducerOrder(v *Verdict) {
 				p.name, s.send.Process, s.send.Value, last.send.Value, s.at.Offset, last.at.Offset)
 		}
 		lastSent[s.send.Process] = s
+	}
+}
+
+// checkSequences requires that no producer is stopped for a gap in its sequence. They retry until
+// they succeed, so they leave none: the partition has lost a batch, or its count of them.
+func (p *partition) checkSequences(v *Verdict) {
+	for _, op := range p.ops {
+		if op.Kind == history.Send && op.Error == kerr.OutOfOrderSequenceNumber.Message {
+			v.add(FalseGap, ops(op), "%s: %s was stopped for a gap that it had not left", p.name, op.Process)
+		}
 	}
 }
 

@@ -36,20 +36,51 @@ func Await(ctx context.Context, limit time.Duration, try func() error) error {
 
 // AwaitWhole waits until all nodes are up and vote, and each replica of the topics votes and holds
 // all that was committed at some time after the call. Only then may another copy be destroyed.
+// It gives up after a minute in which no replica came nearer to that.
 func AwaitWhole(ctx context.Context, hosts host.Cluster, topics []string) error {
-	const limit = time.Minute
-	goals := map[string]types.Offset{}
-	return Await(ctx, hosts.Info().Scale(limit), func() error {
-		for _, id := range hosts.Info().IDs() {
-			if err := wholeAt(ctx, To(hosts, id, StatusPatience), topics, goals); err != nil {
-				return fmt.Errorf("node %d: %w", id, err)
+	s := survey{topics: topics, goals: map[string]types.Offset{}, reached: map[replica]types.Offset{}}
+	for {
+		s.advanced = false
+		err := Await(ctx, hosts.Info().Scale(time.Minute), func() error {
+			for _, id := range hosts.Info().IDs() {
+				if err := s.wholeAt(ctx, To(hosts, id, StatusPatience)); err != nil {
+					return fmt.Errorf("node %d: %w", id, err)
+				}
 			}
+			return nil
+		})
+		if err == nil || !s.advanced {
+			return err
 		}
-		return nil
-	})
+	}
 }
 
-func wholeAt(ctx context.Context, c *Conn, topics []string, goals map[string]types.Offset) error {
+// survey follows the replicas on their way to each partition's goal.
+type survey struct {
+	topics   []string
+	goals    map[string]types.Offset
+	reached  map[replica]types.Offset // only for those that have been behind
+	advanced bool
+}
+
+type replica struct {
+	partition string
+	node      types.NodeID
+}
+
+func (s *survey) note(partition string, p admin.PartitionStatus) {
+	if _, ok := s.goals[partition]; !ok && p.Leader != types.NoNode {
+		s.goals[partition] = *p.HighWatermark
+	}
+	for _, r := range p.Replicas {
+		key := replica{partition, r.ID}
+		if at := r.HighWatermark; at != nil && *at < s.goals[partition] && *at > s.reached[key] {
+			s.reached[key], s.advanced = *at, true
+		}
+	}
+}
+
+func (s *survey) wholeAt(ctx context.Context, c *Conn) error {
 	defer c.Close()
 	cluster, err := c.Cluster(ctx)
 	if err != nil {
@@ -60,17 +91,15 @@ func wholeAt(ctx context.Context, c *Conn, topics []string, goals map[string]typ
 			return fmt.Errorf("node %d is down, or has no vote on metadata", n.ID)
 		}
 	}
-	for _, name := range topics {
+	for _, name := range s.topics {
 		topic, err := c.Topic(ctx, name)
 		if err != nil {
 			return err
 		}
 		for _, p := range topic.Partitions {
 			partition := fmt.Sprintf("%s-%d", name, p.Partition)
-			if _, ok := goals[partition]; !ok && p.Leader != types.NoNode {
-				goals[partition] = *p.HighWatermark
-			}
-			if err := inSync(p, goals[partition]); err != nil {
+			s.note(partition, p)
+			if err := inSync(p, s.goals[partition]); err != nil {
 				return fmt.Errorf("%s: %w", partition, err)
 			}
 		}
