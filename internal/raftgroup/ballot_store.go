@@ -35,12 +35,9 @@ func openBallot(g *Group) (*ballotStore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the term and vote: %w", err)
 	}
-	var last raft.Log
-	if last.Index, err = c.Log.LastIndex(); err == nil && last.Index > 0 {
-		err = c.Log.GetLog(last.Index, &last)
-	}
+	last, err := lastEntry(c.Log)
 	if err != nil {
-		return nil, fmt.Errorf("read the last entry: %w", err)
+		return nil, err
 	}
 	if saved.term == 0 && last.Index <= 1 && slices.Contains(c.Founders, g.self) {
 		if saved, err = found(c, last.Index == 0); err != nil {

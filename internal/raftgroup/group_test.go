@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -262,5 +263,26 @@ func TestTheGuardsLeaveNoGap(t *testing.T) {
 	}
 	if first, _ := (guardedLog{nodes[1].Group}).FirstIndex(); first != 0 {
 		t.Fatalf("Raft is shown entry %d, which it would read every ten seconds", first)
+	}
+}
+
+// fickleLog gives garbage for its last index from the second call on.
+type fickleLog struct {
+	Log
+	calls int
+}
+
+func (l *fickleLog) LastIndex() (uint64, error) {
+	if l.calls++; l.calls > 1 {
+		return 1 << 60, nil
+	}
+	return l.Log.LastIndex()
+}
+
+func TestALastIndexThatIsGarbageFailsTheStart(t *testing.T) {
+	n := newNodes(t, 1)[0]
+	n.config.Log = &fickleLog{Log: n.log}
+	if _, err := Start(n.config); err == nil || !strings.Contains(err.Error(), "read the last entry") {
+		t.Fatalf("the start gave %v", err)
 	}
 }

@@ -20,7 +20,23 @@ type guardedLog struct{ g *Group }
 // every ten seconds, for a metric.
 func (guardedLog) FirstIndex() (uint64, error) { return 0, nil }
 
-func (l guardedLog) LastIndex() (uint64, error) { return l.g.config.Log.LastIndex() }
+func (l guardedLog) LastIndex() (uint64, error) {
+	last, err := lastEntry(l.g.config.Log)
+	return last.Index, err
+}
+
+// lastEntry vouches for the last index with that entry's checksum. A damaged bolt page can give
+// any number, and a different one each time; Raft would try to read that many entries.
+func lastEntry(log Log) (last raft.Log, err error) {
+	index, err := log.LastIndex()
+	if err == nil && index > 0 {
+		err = log.GetLog(index, &last)
+	}
+	if err != nil {
+		return raft.Log{}, fmt.Errorf("read the last entry: %w", err)
+	}
+	return last, nil
+}
 
 func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
 	if l.g.ctx.Err() == nil {
@@ -41,7 +57,7 @@ func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
 // beyondEnd reports whether an entry that was not found is rightly absent. It looks twice, as a
 // deposed leader's replication can race with its log being cut and filled again.
 func (l guardedLog) beyondEnd(index uint64) bool {
-	last, err := l.LastIndex()
+	last, err := l.g.config.Log.LastIndex()
 	return err == nil && (index == 0 || index > last || l.g.config.Log.GetLog(index, new(raft.Log)) == nil)
 }
 
