@@ -97,12 +97,16 @@ func (s *Server) findTopics(ctx context.Context, req *kmsg.MetadataRequest) (fou
 	return found, missing
 }
 
+func (s *Server) topicWithID(id types.TopicID) (*metadata.Topic, error) {
+	if t := s.cluster.State().TopicByID(id); t != nil {
+		return t, nil
+	}
+	return nil, refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
+}
+
 func (s *Server) findTopic(ctx context.Context, ref topicRef, create bool) (*metadata.Topic, error) {
 	if ref.id != (types.TopicID{}) {
-		if t := s.cluster.State().TopicByID(ref.id); t != nil {
-			return t, nil
-		}
-		return nil, refuse(kerr.UnknownTopicID, "no topic has the id %s", ref.id)
+		return s.topicWithID(ref.id)
 	}
 	t, err := s.topicNamed(ref.name)
 	if !create || !errors.Is(err, metadata.ErrUnknownTopic) {

@@ -48,7 +48,11 @@ func createTopic(c *client, version int16, topic kmsg.CreateTopicsRequestTopic) 
 
 func deleteTopics(c *client, version int16, names ...string) []kmsg.DeleteTopicsResponseTopic {
 	c.t.Helper()
-	return ask[*kmsg.DeleteTopicsResponse](c, at(version, &kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, TopicNames: names})).Topics
+	req := &kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, TopicNames: names}
+	for _, name := range names {
+		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
+	}
+	return ask[*kmsg.DeleteTopicsResponse](c, at(version, req)).Topics
 }
 
 func (c *client) wantReplicas(topic, want string) {
@@ -144,6 +148,16 @@ func testDeleteTopics(t *testing.T, cluster *testcluster.Cluster) {
 		wantCode(t, "an unknown topic", got[0].ErrorCode, kerr.UnknownTopicOrPartition)
 		wantCode(t, "deleting", got[1].ErrorCode, nil)
 		wantCode(t, "afterwards", other.topicMetadata(c.topic).ErrorCode, kerr.UnknownTopicOrPartition)
+	}
+
+	c := newTopic(t, cluster, 1)
+	id := c.topicMetadata(c.topic).TopicID
+	for _, want := range []*kerr.Error{nil, kerr.UnknownTopicID} {
+		req := &kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: id}}}
+		got := ask[*kmsg.DeleteTopicsResponse](c.client, at(6, req)).Topics[0]
+		if wantCode(t, "deleting by id", got.ErrorCode, want); got.TopicID != id {
+			t.Errorf("the answer is for the id %x, not %x", got.TopicID, id)
+		}
 	}
 }
 
