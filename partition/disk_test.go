@@ -18,6 +18,7 @@ import (
 	"highwater/internal/types"
 	"highwater/internal/vfs"
 	"highwater/internal/vfs/memfs"
+	"highwater/partition/seglog"
 )
 
 func TestAcknowledgedRecordsSurvivePowerLossEverywhere(t *testing.T) {
@@ -52,14 +53,12 @@ func TestAcknowledgedRecordsSurvivePowerLossEverywhere(t *testing.T) {
 		// Any two nodes are a majority. Of those, the one with the better log can win.
 		order := random.Perm(3)
 		pair := []*testNode{f.nodes[order[0]], f.nodes[order[1]]}
-		for _, n := range pair {
-			f.must(n.open(false))
-		}
-		if pair[0].log.Last().Index < pair[1].log.Last().Index {
-			slices.Reverse(pair)
+		for elected := false; !elected; elected = f.tryElect(pair[0], pair[1]) {
+			if pair[0].lastIndexOnDisk() < pair[1].lastIndexOnDisk() {
+				slices.Reverse(pair)
+			}
 		}
 		leader = pair[0]
-		f.elect(leader, pair[1])
 		records := leader.consume()
 		for offset, value := range acknowledged {
 			if int(offset) >= len(records) || records[offset] != value {
@@ -69,6 +68,15 @@ func TestAcknowledgedRecordsSurvivePowerLossEverywhere(t *testing.T) {
 		f.must(f.nodes[order[2]].open(false))
 		f.settle(leader, pair[1], f.nodes[order[2]])
 	}
+}
+
+// lastIndexOnDisk leaves the node stopped.
+func (n *testNode) lastIndexOnDisk() types.Index {
+	n.stop()
+	log, err := seglog.Open(testDir, seglog.Options{FS: n.disk})
+	n.f.must(err)
+	defer log.Close()
+	return log.Last().Index
 }
 
 func (n *testNode) failSyncs() {

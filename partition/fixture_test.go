@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -116,6 +117,14 @@ func (f *fixture) must(err error) {
 // elect restarts some nodes, so that they forget their leader, and has the first one campaign.
 func (f *fixture) elect(candidate *testNode, voters ...*testNode) {
 	f.t.Helper()
+	for !f.tryElect(candidate, voters...) {
+		f.t.Log("a message from the old leader arrived after the restart")
+	}
+}
+
+// tryElect fails if a late message makes a node wait its hour for a leader that is gone.
+func (f *fixture) tryElect(candidate *testNode, voters ...*testNode) (elected bool) {
+	f.t.Helper()
 	candidate.stop()
 	for _, n := range voters {
 		n.stop()
@@ -124,7 +133,15 @@ func (f *fixture) elect(candidate *testNode, voters ...*testNode) {
 		f.must(n.open(false))
 	}
 	f.must(candidate.open(true))
-	candidate.awaitLead()
+	misled := func(n *testNode) bool { l := n.group.Leader(); return l != types.NoNode && l != candidate.id }
+	testcluster.Eventually(f.t, fmt.Sprintf("node %d to be elected", candidate.id), func() error {
+		_, err := candidate.Lead()
+		if elected = err == nil; elected || misled(candidate) || slices.ContainsFunc(voters, misled) {
+			return nil
+		}
+		return errors.Join(err, candidate.Err())
+	})
+	return elected
 }
 
 // settle waits until the nodes have the same log, all of it committed.

@@ -28,7 +28,8 @@ type pulse struct {
 // beatBatch is the beats that leave for a peer together.
 type beatBatch struct {
 	beats  []beat
-	done   chan struct{} // closed once pulses or err is set
+	wanted []context.Context // of each beat
+	done   chan struct{}     // closed once pulses or err is set
 	pulses []pulse
 	err    error
 }
@@ -42,13 +43,13 @@ type beatQueue struct {
 	next *beatBatch
 }
 
-func (q *beatQueue) add(b beat) (*beatBatch, int) {
+func (q *beatQueue) add(ctx context.Context, b beat) (*beatBatch, int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.next == nil {
 		q.next = &beatBatch{done: make(chan struct{})}
 	}
-	q.next.beats = append(q.next.beats, b)
+	q.next.beats, q.next.wanted = append(q.next.beats, b), append(q.next.wanted, ctx)
 	return q.next, len(q.next.beats) - 1
 }
 
@@ -59,6 +60,11 @@ func (q *beatQueue) take() *beatBatch {
 	q.next = nil
 	if batch == nil {
 		return &beatBatch{done: make(chan struct{})}
+	}
+	for i, ctx := range batch.wanted {
+		if ctx.Err() != nil {
+			batch.beats[i] = beat{} // to nobody: a leader that has stopped must not put off an election
+		}
 	}
 	return batch
 }
@@ -73,7 +79,7 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	if urgent && !p.links[laneControl].connected() {
 		return pulse{}, ErrUnreachable // without waking every group that waits for the peer's return
 	}
-	batch, i := p.beats.add(b)
+	batch, i := p.beats.add(ctx, b)
 	if urgent {
 		notify.Poke(p.beats.urgent)
 	}

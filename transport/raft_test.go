@@ -1,8 +1,10 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -234,5 +236,17 @@ func TestConfirmingWithAPeerDownWakesNoOtherGroup(t *testing.T) {
 	down := newPeer(m, 2, "") // nothing dials it, or sends its batches
 	if _, err := down.beat(testContext(t), beat{}, true); !errors.Is(err, ErrUnreachable) || len(down.beats.urgent) > 0 {
 		t.Fatalf("got %v, and %d batches were hurried", err, len(down.beats.urgent))
+	}
+}
+
+func TestABeatThatIsNoLongerWantedDoesNotLeave(t *testing.T) {
+	var q beatQueue
+	stopped, stop := context.WithCancel(t.Context())
+	live := beat{route{2, 1, 1}, 5}
+	q.add(stopped, beat{route{1, 1, 1}, 5})
+	q.add(t.Context(), live)
+	stop()
+	if got := q.take().beats; !slices.Equal(got, []beat{{}, live}) {
+		t.Fatalf("the batch holds %+v", got)
 	}
 }
