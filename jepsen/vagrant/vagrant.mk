@@ -5,7 +5,7 @@
 GUEST := bin/guest
 
 jepsen-vagrant: bin/jepsen vagrant-up ## Bring the Vagrant machines up, and run the faults against them
-	bin/jepsen run --hosts vagrant --node $(GUEST)/highwater-node $(JEPSEN_FLAGS)
+	bin/jepsen run --hosts vagrant --node $(GUEST)/highwater-node $(JEPSEN_FLAGS) $(if $(TIME_SCALE),--time-scale '$(TIME_SCALE)')
 
 jepsen-vagrant-emulated: ## The same on emulated machines, which it then destroys; needs root, but no KVM
 	jepsen/vagrant/emulate.sh sh -c 'make jepsen-vagrant && vagrant destroy --force'
