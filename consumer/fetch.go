@@ -62,7 +62,7 @@ type groupView struct {
 	name       string
 	deleting   bool
 	partitions []types.RaftGroup // in order
-	state      *metadata.State // has heard of all the partitions
+	state      *metadata.State   // has heard of all the partitions
 }
 
 func (c *Coordinator) view(ctx context.Context, groupID string) (groupView, error) {
