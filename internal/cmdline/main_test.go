@@ -114,6 +114,9 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestBashScriptOffersWhatTheProgramPrints(t *testing.T) {
+	if _, err := exec.LookPath("bash"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("this needs bash")
+	}
 	_, script, _ := runApp("completion", "bash")
 	out, err := exec.CommandContext(t.Context(), "bash", "-c", script+`
 		app() { [[ "$*" == "__complete topic c" ]] && printf '%s\n' create 'c $(id)' trim; }

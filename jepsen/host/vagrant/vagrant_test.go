@@ -85,7 +85,7 @@ func TestOneRunAtATime(t *testing.T) {
 
 func TestSetPowerAcceptsOnlyWhatIsDoneAlready(t *testing.T) {
 	refuse := []string{"sh", "-c", "echo refused >&2; exit 1"}
-	p := provider{cut: refuse, start: refuse, status: []string{"echo", "shut off"}, running: "running"}
+	p := provider{cut: refuse, start: refuse, status: []string{"sh", "-c", "echo shut off"}, running: "running"}
 	must(t, p.setPower(t.Context(), false))
 	if err := p.setPower(t.Context(), true); err == nil || !strings.Contains(err.Error(), "refused") {
 		t.Errorf("a machine that stayed off: %v", err)
