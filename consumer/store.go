@@ -3,7 +3,6 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"highwater/fsm"
 	"highwater/internal/notify"
@@ -65,9 +64,7 @@ func (s *shard) storeRecords(ctx context.Context) {
 		// The same commands in the same order leave the same table, however many got through before.
 		for err := s.write(ctx, commands); err != nil; err = s.write(ctx, commands) {
 			s.logger.Debug("cannot store groups", "shard", s.id.Partition(), "error", err)
-			select {
-			case <-time.After(longestPause):
-			case <-ctx.Done():
+			if !notify.Sleep(ctx, longestPause) {
 				return
 			}
 		}

@@ -133,15 +133,6 @@ func (l *Lead) View(ctx context.Context, f func(*fsm.State)) error {
 	return nil
 }
 
-// View is Lead.View of the current leadership.
-func (r *Replica) View(ctx context.Context, f func(*fsm.State)) error {
-	l, err := r.Lead()
-	if err != nil {
-		return err
-	}
-	return l.View(ctx, f)
-}
-
 // Decline makes the replica refuse to be handed the leadership, as its node is about to stop.
 func (r *Replica) Decline() { r.stopping.Store(true) }
 

@@ -49,7 +49,7 @@ func TestCommandsTakeNoOffset(t *testing.T) {
 	f := newFixture(t, 1)
 	n := f.nodes[0]
 	n.produce(values("a"), AcksAll, 0)
-	w, err := n.Propose(f.ctx, fsm.Put{Key: "k", Value: []byte("v")})
+	w, err := n.awaitLead().Propose(f.ctx, fsm.Put{Key: "k", Value: []byte("v")})
 	f.must(err)
 	_, err = w.Wait(f.ctx)
 	f.must(err)
@@ -57,7 +57,7 @@ func TestCommandsTakeNoOffset(t *testing.T) {
 
 	f.elect(n)
 	expect(t, "records", n.consume(), []string{"a", "b"})
-	f.must(n.View(f.ctx, func(s *fsm.State) {
+	f.must(n.awaitLead().View(f.ctx, func(s *fsm.State) {
 		value, _ := s.Lookup("k")
 		expect(t, "value", string(value), "v")
 	}))

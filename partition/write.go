@@ -88,15 +88,6 @@ func (l *Lead) Propose(ctx context.Context, c fsm.Command) (*Write, error) {
 	return l.submit(ctx, &Write{acks: AcksAll, kind: seglog.KindCommand, data: data})
 }
 
-// Propose is Lead.Propose of the current leadership.
-func (r *Replica) Propose(ctx context.Context, c fsm.Command) (*Write, error) {
-	l, err := r.Lead()
-	if err != nil {
-		return nil, err
-	}
-	return l.Propose(ctx, c)
-}
-
 func (l *Lead) checkInSync(minInSync int, tooFew error) error {
 	if inSync := l.InSync(); len(inSync) < minInSync {
 		return fmt.Errorf("%w: min.insync.replicas is %d, and the in-sync set is %v", tooFew, minInSync, inSync)

@@ -125,9 +125,6 @@ func (s *State) findTopic(serial types.TopicSerial) (int, bool) {
 	})
 }
 
-// LastSerial returns the serial of the newest topic ever made, or 0.
-func (s *State) LastSerial() types.TopicSerial { return s.lastSerial }
-
 // Deleted reports whether a committed command has deleted the topic. That is not the same as
 // being unknown: a state that is merely behind has deleted nothing that it has yet to hear of.
 func (s *State) Deleted(serial types.TopicSerial) bool {

@@ -15,6 +15,7 @@ import (
 
 	"highwater/consumer"
 	"highwater/internal/cluster"
+	"highwater/internal/notify"
 	"highwater/internal/settings"
 )
 
@@ -96,10 +97,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 			return fmt.Errorf("accepting Kafka clients: %w", err)
 		default: // such as a lack of file descriptors, which passes
 			s.warn("cannot accept a connection", "error", err)
-			select {
-			case <-time.After(acceptRetryDelay):
-			case <-ctx.Done():
-			}
+			notify.Sleep(ctx, acceptRetryDelay)
 		}
 	}
 }

@@ -7,18 +7,15 @@ import (
 	"time"
 
 	"highwater/internal/admin"
+	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/jepsen/host"
 )
 
 // Sleep returns nil after the time has passed, or the context's error before.
 func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return ctx.Err()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	notify.Sleep(ctx, d)
+	return ctx.Err()
 }
 
 // Await calls try until it returns nil. Past the limit, it gives the last error.
