@@ -1,0 +1,77 @@
+package runbook
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"highwater/internal/testcluster"
+)
+
+func TestEveryRunbookHasATest(t *testing.T) {
+	tree := os.DirFS(testcluster.Root(t))
+	call := regexp.MustCompile(`(?m)^[^/\n]*\brunbook\.Open\(.*"([\w-]+)"\)`)
+	opened := map[string]bool{}
+	err := fs.WalkDir(tree, "internal", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(name, "_test.go") {
+			return err
+		}
+		source, err := fs.ReadFile(tree, name)
+		for _, match := range call.FindAllSubmatch(source, -1) {
+			opened[string(match[1])] = true
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pages, err := fs.Glob(tree, "docs/runbooks/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range pages {
+		if !opened[strings.TrimSuffix(path.Base(page), ".md")] {
+			t.Errorf("no test runs the commands of %s; see package runbook", page)
+		}
+	}
+}
+
+func TestParseFindsTheCommandsOfShellBlocks(t *testing.T) {
+	page := strings.ReplaceAll("# Title\n'''sh\n# why\none\n\ntwo \\\n   --more\n'''\n'''\noutput\n'''\n1. Step\n   '''sh\n   three # how\n   '''\n", "'", "`")
+	got, err := parse(page)
+	if want := []command{{4, "one"}, {6, "two --more"}, {14, "three # how"}}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v, want %v", got, err, want)
+	}
+	for page, want := range map[string]string{
+		"prose\n":                "no command",
+		"```sh\none\n":           "not closed",
+		"```sh\none \\\n```\n":   "within a command",
+		"```console\none\n```\n": "mark the block as sh",
+	} {
+		if _, err := parse(page); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("parse(%q) gave %v, want %q", page, err, want)
+		}
+	}
+}
+
+func TestLocalizeKeepsCommandsInsideTheTest(t *testing.T) {
+	pairs := []string{dataDir, "/tmp/n", "node1:9092", "127.0.0.1:20000"}
+	const inside = "run /var/lib/highwater/a --brokers node1:9092 --at '2026-01-31 09:00' >/dev/null"
+	got, err := localize(inside, pairs)
+	if want := "run /tmp/n/a --brokers 127.0.0.1:20000 --at '2026-01-31 09:00' >/dev/null"; err != nil || got != want {
+		t.Errorf("got %q, %v, want %q", got, err, want)
+	}
+	for text, want := range map[string]string{
+		"ls /srv/data":                        "/srv/data",
+		"run --dir=~/data":                    "~/data",
+		"run --brokers node1:9092,node7:9092": "node7:9092",
+	} {
+		if _, err := localize(text, pairs); err == nil || !strings.HasPrefix(err.Error(), want+" lies outside") {
+			t.Errorf("localize(%q) gave %v, want it to refuse %s", text, err, want)
+		}
+	}
+}
