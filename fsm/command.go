@@ -19,17 +19,25 @@ type Command interface {
 type commandKind byte
 
 const (
-	kindPut          commandKind = 1
-	kindRemove       commandKind = 2
-	kindCommitOffset commandKind = 3
-	kindDeleteOffset commandKind = 4
+	kindPut              commandKind = 1
+	kindRemove           commandKind = 2
+	kindCommitOffset     commandKind = 3
+	kindDeleteOffset     commandKind = 4
+	kindTrim             commandKind = 5
+	kindExpireTombstones commandKind = 6
+	kindPlace            commandKind = 7
+	kindEndRestore       commandKind = 8
 )
 
 var commandDecoders = map[commandKind]func(*wire.Reader) Command{
-	kindPut:          decodePut,
-	kindRemove:       decodeRemove,
-	kindCommitOffset: decodeCommitOffset,
-	kindDeleteOffset: decodeDeleteOffset,
+	kindPut:              decodePut,
+	kindRemove:           decodeRemove,
+	kindCommitOffset:     decodeCommitOffset,
+	kindDeleteOffset:     decodeDeleteOffset,
+	kindTrim:             decodeTrim,
+	kindExpireTombstones: decodeExpireTombstones,
+	kindPlace:            decodePlace,
+	kindEndRestore:       decodeEndRestore,
 }
 
 // EncodeCommand returns the command as a log entry holds it.

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"slices"
 	"sort"
 
 	"highwater/internal/types"
@@ -18,6 +19,14 @@ type epochStart struct {
 func (e *epochs) observe(term types.Term, offset types.Offset) {
 	if n := len(*e); n == 0 || (*e)[n-1].term < term {
 		*e = append(*e, epochStart{term, offset})
+	}
+}
+
+// forgetBefore drops the terms whose records all lie below an offset.
+func (e *epochs) forgetBefore(offset types.Offset) {
+	if n := sort.Search(len(*e), func(i int) bool { return (*e)[i].offset > offset }); n > 0 {
+		*e = slices.Delete(*e, 0, n-1)
+		(*e)[0].offset = offset
 	}
 }
 

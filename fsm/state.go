@@ -19,6 +19,9 @@ type State struct {
 	logStart      types.Offset
 	maxTimestamp  types.Timestamp
 
+	tombstonesBefore types.Offset
+	placementEpoch   uint64
+
 	configuration      []byte // Raft's latest, in Raft's encoding
 	configurationIndex types.Index
 
@@ -42,7 +45,7 @@ func (s *State) HighWatermark() types.Offset { return s.highWatermark }
 // LogStart returns the first offset that consumers may read.
 func (s *State) LogStart() types.Offset { return s.logStart }
 
-// MaxTimestamp returns the largest timestamp of any committed record, or NoTimestamp.
+// MaxTimestamp returns the largest timestamp of any record ever committed, or NoTimestamp.
 func (s *State) MaxTimestamp() types.Timestamp { return s.maxTimestamp }
 
 // Configuration returns the last Raft configuration applied, and its index.
@@ -53,7 +56,7 @@ func (s *State) ApplyBatch(at Position, b batch.Batch) {
 	s.applied = at
 	s.highWatermark = b.NextOffset()
 	s.maxTimestamp = max(s.maxTimestamp, b.MaxTimestamp())
-	s.epochs.observe(at.Term, b.BaseOffset())
+	s.epochs.observe(types.Term(max(0, b.LeaderEpoch())), b.BaseOffset()) // the entry's term, unless it was restored
 	s.producers.observe(b)
 }
 

@@ -18,3 +18,7 @@ var (
 	ErrUnknownEpoch     = errors.New("the request names a newer leader epoch")
 	ErrStorage          = errors.New("the replica cannot read its log")
 )
+
+// ErrRestart is the Err of a replica that has stopped in order to change its files, which its Close
+// does. That is no fault, and its owner opens another at once.
+var ErrRestart = errors.New("the replica is restarting")

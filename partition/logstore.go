@@ -126,7 +126,7 @@ func (r *Replica) prepare(logs []*raft.Log) ([]seglog.Entry, []*Write, error) {
 			if err != nil {
 				return nil, nil, fmt.Errorf("entry %d: %w", e.Index, err)
 			}
-			if b.BaseOffset() != next {
+			if b.BaseOffset() < next { // only a restore leaves a gap
 				return nil, nil, fmt.Errorf("entry %d starts at offset %d, but the log ends at %d", e.Index, b.BaseOffset(), next)
 			}
 			next, e.MaxTimestamp = b.NextOffset(), b.MaxTimestamp()

@@ -58,7 +58,7 @@ func (r *Replica) ListOffset(ctx context.Context, t types.Timestamp, epoch types
 	if err != nil {
 		return noMatch, r.failedRead(err)
 	}
-	return Listed{offset, at, e.Term.Epoch()}, nil
+	return Listed{offset, at, batch.Batch(e.Data).LeaderEpoch()}, nil
 }
 
 // earliest needs no majority, so a consumer can start while the followers are away.

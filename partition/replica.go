@@ -13,6 +13,7 @@ import (
 	"highwater/internal/notify"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
+	"highwater/internal/throttle"
 	"highwater/internal/types"
 	"highwater/internal/vfs"
 	"highwater/partition/seglog"
@@ -26,6 +27,8 @@ type Host struct {
 	Mesh     *transport.Mesh
 	Ballots  *raftgroup.Ballots
 	Settings settings.Node
+	// CatchUp paces what the node sends to replicas that are behind or being repaired.
+	CatchUp *throttle.Limiter
 	// Changed is called when a replica starts or stops leading, gains an in-sync follower, or
 	// fails. It must not block.
 	Changed func()
@@ -33,10 +36,12 @@ type Host struct {
 
 // Config describes one replica.
 type Config struct {
-	Dir      string // exists
-	Group    types.RaftGroup
-	Founders []types.Member
-	Settings settings.Topic
+	Dir        string // exists
+	Group      types.RaftGroup
+	Generation types.Generation
+	Founders   []types.Member
+	FirstTerm  types.Term // in which the founders start; zero stands for 1
+	Settings   settings.Topic
 	// Campaign makes the replica ask for votes at once, as the preferred leader does.
 	Campaign bool
 	Damage   *Damage
@@ -115,7 +120,9 @@ func (r *Replica) start(c Config) (err error) {
 		Payloads:        logStore{r},
 		Apply:           r.apply,
 		Recovered:       recovered,
+		Generation:      c.Generation,
 		Founders:        c.Founders,
+		FirstTerm:       c.FirstTerm,
 		ElectionTimeout: r.host.Settings.ElectionTimeout,
 		CommitTimeout:   commitTimeout,
 		Campaign:        c.Campaign,
@@ -159,9 +166,8 @@ func (r *Replica) Configure(s settings.Topic) {
 }
 
 // Maintain does what depends on time passing. The node calls it a few times a second, which spares
-// every replica a timer of its own. Members are those that the metadata group wants it to have.
-func (r *Replica) Maintain(members []types.Member) {
-	r.group.Converge(raftgroup.Roster{Voters: members})
+// every replica a timer of its own.
+func (r *Replica) Maintain() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.checkpoints.takeIfStale(r.state)

@@ -63,7 +63,7 @@ var (
 )
 
 // Endpoint routes a group's messages to a new Raft instance. Payloads may be nil.
-func (m *Mesh) Endpoint(group types.RaftGroup, host Host, payloads Payloads) *Endpoint {
+func (m *Mesh) Endpoint(group types.RaftGroup, generation types.Generation, host Host, payloads Payloads) *Endpoint {
 	if payloads == nil {
 		payloads = inlinePayloads{}
 	}
@@ -71,6 +71,7 @@ func (m *Mesh) Endpoint(group types.RaftGroup, host Host, payloads Payloads) *En
 		mesh: m, group: group, self: m.Self().Member, instance: 1 + rand.Uint64N(math.MaxUint32),
 		host: host, payloads: payloads, inbox: make(chan raft.RPC, 1),
 	}
+	e.self.Generation = generation
 	e.ctx, e.cancel = context.WithCancelCause(m.ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -81,7 +82,7 @@ func (m *Mesh) Endpoint(group types.RaftGroup, host Host, payloads Payloads) *En
 func (m *Mesh) endpoint(rt route) *Endpoint {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if e := m.endpoints[rt.group]; e != nil && e.self.Incarnation == rt.to {
+	if e := m.endpoints[rt.group]; e != nil && lifeOf(e.self) == rt.to {
 		return e
 	}
 	return nil
@@ -110,7 +111,7 @@ type target struct {
 
 func (e *Endpoint) target(to types.Member) (target, error) {
 	p, err := e.mesh.peer(to.Node)
-	return target{to, p, route{e.group, e.self.Incarnation, to.Incarnation}}, err
+	return target{to, p, route{e.group, lifeOf(e.self), lifeOf(to)}}, err
 }
 
 func (e *Endpoint) resolve(id raft.ServerID) (target, error) {

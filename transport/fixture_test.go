@@ -77,7 +77,7 @@ type fakeRaft struct {
 func newFakeRaft(t *testing.T, m *Mesh, group types.RaftGroup) *fakeRaft {
 	r := &fakeRaft{}
 	r.currentTerm.Store(5)
-	r.Endpoint = m.Endpoint(group, r, nil)
+	r.Endpoint = m.Endpoint(group, 0, r, nil)
 	t.Cleanup(func() { r.Cut(nil) })
 	return r
 }

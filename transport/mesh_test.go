@@ -140,7 +140,7 @@ func encodedAppend(req *raft.AppendEntriesRequest) []byte {
 	for _, e := range req.Entries {
 		payloads = append(payloads, e.Data)
 	}
-	return bytes.Join(encodeAppend(route{testGroup, 1, 2}, req, payloads), nil)
+	return bytes.Join(encodeAppend(route{testGroup, life{1, 0}, life{2, 3}}, req, payloads), nil)
 }
 
 func FuzzHandshakeAndFrames(f *testing.F) {
@@ -167,7 +167,7 @@ func FuzzMessages(f *testing.F) {
 	m.Handle("echo", echo)
 	f.Add(byte(kindAppend), encodedAppend(appendOf(3, 9, 1, 20)))
 	f.Add(byte(kindVote), ballot{6, 7, 5, true}.encode(route{}))
-	f.Add(byte(kindBeats), encodeBeats([]beat{{route{1, 2, 3}, 4}}))
+	f.Add(byte(kindBeats), encodeBeats([]beat{{route{1, life{2, 1}, life{3, 0}}, 4}}))
 	f.Add(byte(kindCall), []byte("\x04echo\x01body"))
 	f.Add(byte(kindHello), hello{1, 1, laneBulk, Identity{Cluster: "c", Listed: []types.NodeID{1}}}.encode())
 	f.Add(byte(kindReply), verdict{1, 2, true, 3, false}.encode())

@@ -10,24 +10,38 @@ import (
 )
 
 // route opens every Raft message. The connection says which nodes are talking; the route says
-// which of their data directories, so that a message for a lost one reaches nobody.
+// which of their replicas, so that a message for a lost one reaches nobody.
 type route struct {
 	group    types.RaftGroup
-	from, to types.Incarnation
+	from, to life
 }
+
+// life tells a member from all others that its node has been, or will be, in the same group.
+type life struct {
+	incarnation types.Incarnation
+	generation  types.Generation
+}
+
+func lifeOf(m types.Member) life { return life{m.Incarnation, m.Generation} }
 
 func (rt route) encode(w *wire.Writer) {
 	w.Uint(uint64(rt.group))
-	w.Uint(uint64(rt.from))
-	w.Uint(uint64(rt.to))
+	for _, l := range [...]life{rt.from, rt.to} {
+		w.Uint(uint64(l.incarnation))
+		w.Int(int64(int32(l.generation)))
+	}
 }
 
 func decodeRoute(r *wire.Reader) route {
-	return route{types.RaftGroup(r.Uint()), types.Incarnation(r.Uint()), types.Incarnation(r.Uint())}
+	return route{types.RaftGroup(r.Uint()), decodeLife(r), decodeLife(r)}
+}
+
+func decodeLife(r *wire.Reader) life {
+	return life{types.Incarnation(r.Uint()), types.Generation(r.Int32())}
 }
 
 func (rt route) sender(node types.NodeID) types.Member {
-	return types.Member{Node: node, Incarnation: rt.from}
+	return types.Member{Node: node, Incarnation: rt.from.incarnation, Generation: rt.from.generation}
 }
 
 // rpcHeader names the sender to Raft. A server's address is its id: the Mesh knows where nodes are.

@@ -242,8 +242,8 @@ func TestConfirmingWithAPeerDownWakesNoOtherGroup(t *testing.T) {
 func TestABeatThatIsNoLongerWantedDoesNotLeave(t *testing.T) {
 	var q beatQueue
 	stopped, stop := context.WithCancel(t.Context())
-	live := beat{route{2, 1, 1}, 5}
-	q.add(stopped, beat{route{1, 1, 1}, 5})
+	live := beat{route{group: 2}, 5}
+	q.add(stopped, beat{route{group: 1}, 5})
 	q.add(t.Context(), live)
 	stop()
 	if got := q.take().beats; !slices.Equal(got, []beat{{}, live}) {

@@ -24,6 +24,7 @@ type Command struct {
 	GrowTopic     *GrowTopic   `json:"grow_topic,omitempty"`
 	AlterTopic    *AlterTopic  `json:"alter_topic,omitempty"`
 	DeleteTopic   *DeleteTopic `json:"delete_topic,omitempty"`
+	EndRestore    *EndRestore  `json:"end_restore,omitempty"`
 }
 
 // CreateTopic adds a topic, with a list of nodes for each partition.
@@ -32,6 +33,18 @@ type CreateTopic struct {
 	ID         types.TopicID     `json:"id"`
 	Settings   map[string]string `json:"settings,omitempty"`
 	Assignment [][]types.NodeID  `json:"assignment"`
+	Restore    *BeginRestore     `json:"restore,omitempty"`
+}
+
+// BeginRestore makes a new topic one that is being restored. See Topic for its fields.
+type BeginRestore struct {
+	Name      string     `json:"name"`
+	FirstTerm types.Term `json:"first_term"`
+}
+
+// EndRestore shows a restored topic to clients.
+type EndRestore struct {
+	ID types.TopicID `json:"id"`
 }
 
 // GrowTopic takes a topic From one number of partitions To another. Assignment covers the new ones.
@@ -70,6 +83,8 @@ func (s *State) Apply(c Command) (*State, error) {
 		err = next.edit(s.byID[c.AlterTopic.ID], c.AlterTopic.apply)
 	case c.DeleteTopic != nil:
 		err = next.remove(s.byID[c.DeleteTopic.ID])
+	case c.EndRestore != nil:
+		err = next.edit(s.byID[c.EndRestore.ID], func(t *Topic) error { t.Restoring = ""; return nil })
 	default:
 		err = errors.New("empty metadata command")
 	}
@@ -140,6 +155,9 @@ func (c *CreateTopic) apply(s, next *State) error {
 	}
 	next.lastSerial++
 	t := &Topic{Name: c.Name, ID: c.ID, Serial: next.lastSerial, Settings: c.Settings}
+	if c.Restore != nil {
+		t.Restoring, t.FirstTerm = c.Restore.Name, c.Restore.FirstTerm
+	}
 	next.topics = append(next.topics, t)
 	return s.addPartitions(t, c.Assignment)
 }

@@ -27,6 +27,10 @@ type Topic struct {
 	// Settings holds the values set on this topic, in Kafka's plain form.
 	Settings   map[string]string `json:"settings,omitempty"`
 	Partitions []Partition       `json:"partitions"`
+	// FirstTerm, if set, is the term in which its partitions are founded: above every restored epoch.
+	FirstTerm types.Term `json:"first_term,omitempty"`
+	// Restoring names the restore that is filling the topic. Until that ends, clients do not see it.
+	Restoring string `json:"restoring,omitempty"`
 }
 
 // Internal reports whether the topic is Highwater's own, and so hidden from clients.
@@ -67,7 +71,7 @@ func (s *State) index() {
 	for _, t := range s.topics {
 		s.byName[t.Name], s.byID[t.ID] = t, t
 		s.partitions += len(t.Partitions)
-		if !t.Internal() {
+		if visible(t) != nil {
 			s.listed = append(s.listed, t)
 		}
 	}
@@ -102,10 +106,18 @@ func (s *State) Topic(name string) *Topic { return visible(s.byName[name]) }
 func (s *State) TopicByID(id types.TopicID) *Topic { return visible(s.byID[id]) }
 
 func visible(t *Topic) *Topic {
-	if t == nil || t.Internal() {
+	if t == nil || t.Internal() || t.Restoring != "" {
 		return nil
 	}
 	return t
+}
+
+// Restoring finds a topic that is being restored, or returns nil.
+func (s *State) Restoring(name string) *Topic {
+	if t := s.byName[name]; t != nil && t.Restoring != "" {
+		return t
+	}
+	return nil
 }
 
 // Coordinators returns the internal topic of coordinator shards, or nil before its first use.

@@ -1,6 +1,9 @@
 package admin
 
 import (
+	"encoding/json"
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -25,16 +28,36 @@ type Request struct {
 	Version int16  `json:"-"`
 	Method  Method `json:"method"`
 	Topic   string `json:"topic,omitempty"`
+	// Args belong to a Call. Data is for one that carries records, and follows the JSON as it is.
+	Args json.RawMessage `json:"args,omitempty"`
+	Data []byte          `json:"-"`
 }
 
 // Response answers a Request. On the wire it is JSON after a response header without tags.
 type Response struct {
 	Version int16 `json:"-"`
 	// ErrorCode is one of Kafka's, or 0.
-	ErrorCode    int16          `json:"error_code"`
-	ErrorMessage string         `json:"error_message,omitempty"`
-	Topic        *TopicStatus   `json:"topic,omitempty"`
-	Cluster      *ClusterStatus `json:"cluster,omitempty"`
+	ErrorCode    int16           `json:"error_code"`
+	ErrorMessage string          `json:"error_message,omitempty"`
+	Topic        *TopicStatus    `json:"topic,omitempty"`
+	Cluster      *ClusterStatus  `json:"cluster,omitempty"`
+	Result       json.RawMessage `json:"result,omitempty"` // of a Call
+}
+
+// Call is a method, with the types that it takes and gives.
+type Call[Args, Result any] struct{ Method Method }
+
+// Request returns the request that makes the call.
+func (c Call[Args, Result]) Request(args Args) *Request {
+	return &Request{Method: c.Method, Args: appendJSON(nil, args)}
+}
+
+// Result returns what a response without an error code holds.
+func (c Call[Args, Result]) Result(r *Response) (result Result, err error) {
+	if err := json.Unmarshal(r.Result, &result); err != nil {
+		return result, fmt.Errorf("the answer to %s: %w", c.Method, err)
+	}
+	return result, nil
 }
 
 var (

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
@@ -23,10 +24,18 @@ func (r *Request) GetVersion() int16 { return r.Version }
 func (*Request) IsFlexible() bool { return false }
 
 // AppendTo implements kmsg.Request.
-func (r *Request) AppendTo(dst []byte) []byte { return appendJSON(dst, r) }
+func (r *Request) AppendTo(dst []byte) []byte { return append(appendJSON(dst, r), r.Data...) }
 
 // ReadFrom implements kmsg.Request.
-func (r *Request) ReadFrom(src []byte) error { return json.Unmarshal(src, r) }
+func (r *Request) ReadFrom(src []byte) error {
+	d := json.NewDecoder(bytes.NewReader(src[:min(len(src), maxJSONBytes)]))
+	err := d.Decode(r)
+	r.Data = src[d.InputOffset():]
+	return err
+}
+
+// maxJSONBytes bounds the part of a request that is decoded.
+const maxJSONBytes = 64 << 10
 
 // ResponseKind implements kmsg.Request.
 func (r *Request) ResponseKind() kmsg.Response { return &Response{Version: r.Version} }

@@ -18,13 +18,13 @@ func App() *cli.App {
 		),
 		// Values of --set and --header may hold commas.
 		DisableSliceFlagSeparator: true,
-		Commands: []*cli.Command{
+		Commands: append([]*cli.Command{
 			topicCommand(),
 			produceCommand(),
 			consumeCommand(),
 			groupCommand(),
 			clusterCommand(),
 			profileCommand(),
-		},
+		}, backupCommands()...),
 	}
 }

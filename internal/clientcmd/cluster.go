@@ -17,7 +17,7 @@ func clusterCommand() *cli.Command {
 		Name:        "cluster",
 		Usage:       "Inspect the cluster",
 		Description: examples("highwater cluster status"),
-		Subcommands: []*cli.Command{{
+		Subcommands: append([]*cli.Command{{
 			Name:        "status",
 			Usage:       "Show the nodes, and whether every partition has its leader and replicas",
 			Description: "One node's view is enough: no quorum is needed.\n\n" + examples("highwater cluster status --brokers 10.0.0.1:9092,10.0.0.2:9092"),
@@ -34,7 +34,7 @@ func clusterCommand() *cli.Command {
 					return status, renderCluster(status), nil
 				})
 			},
-		}},
+		}}, scrubCommands()...),
 	}
 }
 

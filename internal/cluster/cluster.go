@@ -18,6 +18,7 @@ import (
 	"highwater/internal/notify"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
+	"highwater/internal/throttle"
 	"highwater/internal/types"
 	"highwater/internal/vfs"
 	"highwater/partition"
@@ -51,6 +52,7 @@ type Cluster struct {
 	metadata  metadataGroup
 	replicas  replicaSet
 	leaders   leaderBoard
+	scrubs    scrubs
 	changing  *semaphore.Weighted // held while a change is planned and committed
 	resigning atomic.Bool
 
@@ -110,6 +112,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	for _, job := range []func(context.Context){c.control, c.publishClaims, c.watchPeers, c.maintain, c.watchForFaults} {
 		c.running.Go(func() { job(c.ctx) })
 	}
+	c.startRetention()
+	c.startCleaner()
+	c.startScrubs()
 	c.running.Go(func() { c.replicas.run(c.ctx, &c.metadata) })
 	return c.awaitReady(ctx)
 }
@@ -121,6 +126,7 @@ func (c *Cluster) open() error {
 		Mesh:     c.mesh,
 		Ballots:  c.ballots,
 		Settings: c.settings,
+		CatchUp:  throttle.New(c.settings.CatchUpRate),
 		Changed:  func() { notify.Poke(c.leaders.ownChanged) },
 	}}
 	if err := c.replicas.load(); err != nil {

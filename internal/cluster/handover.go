@@ -32,7 +32,8 @@ func (c *Cluster) maintain(ctx context.Context) {
 			if r == nil || p == nil {
 				continue
 			}
-			r.Maintain(p.members)
+			r.Maintain()
+			r.Converge(p.members)
 			var candidates []types.Member
 			if s.damage.Err() != nil {
 				candidates = p.members

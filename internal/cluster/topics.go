@@ -28,6 +28,7 @@ type TopicSpec struct {
 	ReplicationFactor int
 	Assignment        [][]types.NodeID
 	Settings          map[string]string
+	restore           *metadata.BeginRestore
 }
 
 // CreateTopic makes a topic. Like the other changes, any node takes it, and it returns once the
@@ -48,7 +49,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, spec TopicSpec, dryRun bool) 
 
 func (c *Cluster) create(ctx context.Context, spec TopicSpec, dryRun bool) (*metadata.State, error) {
 	return c.change(ctx, dryRun, func(state *metadata.State) (command metadata.Command, err error) {
-		create := &metadata.CreateTopic{Name: spec.Name, ID: randomID(), Assignment: spec.Assignment}
+		create := &metadata.CreateTopic{Name: spec.Name, ID: randomID(), Assignment: spec.Assignment, Restore: spec.restore}
 		if err := state.CheckNewName(spec.Name); err != nil {
 			return command, err
 		}

@@ -37,7 +37,7 @@ func (s *Server) servedAPIs() []api {
 		serial(0, 1, units.MiB, incrementalAlterConfigsLayout, s.incrementalAlterConfigs),
 		serial(0, 0, 2*units.MiB, offsetDeleteLayout, s.offsetDelete),
 		serial(0, 1, 64*units.KiB, describeClusterLayout, s.describeCluster),
-		serial(0, 0, 64*units.KiB, adminLayout, s.admin),
+		serial(0, 0, 17*units.MiB, adminLayout, s.admin),
 	}
 }
 

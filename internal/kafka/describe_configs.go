@@ -26,6 +26,7 @@ var configTypes = map[settings.Kind]kmsg.ConfigType{
 	settings.KindBool:   kmsg.ConfigTypeBoolean,
 	settings.KindInt:    kmsg.ConfigTypeInt,
 	settings.KindLong:   kmsg.ConfigTypeLong,
+	settings.KindDouble: kmsg.ConfigTypeDouble,
 	settings.KindString: kmsg.ConfigTypeString,
 	settings.KindList:   kmsg.ConfigTypeList,
 }

@@ -128,21 +128,21 @@ func TestConfigFileErrorsNameTheLine(t *testing.T) {
 
 func TestWrongFlags(t *testing.T) {
 	for line, want := range map[string]string{
-		"--data-dir=":                             "--data-dir is required",
-		"extra":                                   `run takes no arguments, but got "extra"`,
-		"--id -1":                                 `--id: "-1" is not a node id`,
-		"--peers 1=a:1":                           "--id is required with --peers",
-		"--id 3 --peers 1=a:1,2=b:1":              "--peers does not list this node, 3",
-		"--id 1 --peers a:1,b:1":                  `"a:1" is not ID=HOST:PORT`,
-		"--id 1 --peers 1=a:1,1=b:1":              "node 1 is listed twice",
-		"--id 1 --peers 1=a:1,2=a:1":              "nodes 1 and 2 have the same address",
-		"--listen localhost:99999":                "is not HOST:PORT",
-		"--advertise 0.0.0.0:9092":                "nothing can connect to",
-		"--log-level loud":                        "is not a log level",
-		"--log-format xml":                        "use text or json",
-		"--set num.partitions":                    "--set takes KEY=VALUE",
-		"--set log.cleanup.policy=compact,delete": `cannot be "compact,delete"`,
-		"--set socket.request.max.bytes=1KiB":     "message.max.bytes (1048588) exceeds socket.request.max.bytes",
+		"--data-dir=":                            "--data-dir is required",
+		"extra":                                  `run takes no arguments, but got "extra"`,
+		"--id -1":                                `--id: "-1" is not a node id`,
+		"--peers 1=a:1":                          "--id is required with --peers",
+		"--id 3 --peers 1=a:1,2=b:1":             "--peers does not list this node, 3",
+		"--id 1 --peers a:1,b:1":                 `"a:1" is not ID=HOST:PORT`,
+		"--id 1 --peers 1=a:1,1=b:1":             "node 1 is listed twice",
+		"--id 1 --peers 1=a:1,2=a:1":             "nodes 1 and 2 have the same address",
+		"--listen localhost:99999":               "is not HOST:PORT",
+		"--advertise 0.0.0.0:9092":               "nothing can connect to",
+		"--log-level loud":                       "is not a log level",
+		"--log-format xml":                       "use text or json",
+		"--set num.partitions":                   "--set takes KEY=VALUE",
+		"--set log.cleanup.policy=compact,shred": `cannot be "compact,shred"`,
+		"--set socket.request.max.bytes=1KiB":    "message.max.bytes (1048588) exceeds socket.request.max.bytes",
 	} {
 		if _, code, stderr := configure(append([]string{"--data-dir", "d"}, strings.Fields(line)...)...); code != 2 || !strings.Contains(stderr, want) {
 			t.Errorf("%s: exit %d, %q; want 2, %q", line, code, stderr, want)

@@ -58,17 +58,17 @@ func openBallot(g *Group) (*ballotStore, error) {
 // found writes the same first entry as every other founder. The term comes last, so that a saved
 // term shows that the group was founded here, and a crash before it is simply finished.
 func found(c Config, logIsEmpty bool) (ballot, error) {
+	founding := ballot{term: uint64(max(1, c.FirstTerm))}
 	if logIsEmpty {
 		var first raft.Configuration
 		for _, m := range c.Founders {
 			first.Servers = append(first.Servers, raft.Server{ID: serverID(m), Address: serverAddress(m)})
 		}
-		entry := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(first)}
+		entry := &raft.Log{Index: 1, Term: founding.term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(first)}
 		if err := c.Log.StoreLogs([]*raft.Log{entry}); err != nil {
 			return ballot{}, err
 		}
 	}
-	founding := ballot{term: 1}
 	return founding, c.Ballots.save(c.ID, founding)
 }
 

@@ -27,10 +27,12 @@ type Log interface {
 
 // Config is what a Group needs.
 type Config struct {
-	ID      types.RaftGroup
-	Mesh    *transport.Mesh
-	Ballots *Ballots
-	Log     Log
+	ID types.RaftGroup
+	// Generation completes the member that this instance is.
+	Generation types.Generation
+	Mesh       *transport.Mesh
+	Ballots    *Ballots
+	Log        Log
 	// Payloads is for a Log whose entries come without their data, and nil otherwise.
 	Payloads transport.Payloads
 	// Apply gets committed commands and configurations, in order. An error stops the Group.
@@ -39,6 +41,8 @@ type Config struct {
 	Recovered Recovery
 	// Founders are the group's first members. One that has never run writes them as entry 1.
 	Founders []types.Member
+	// FirstTerm is the term of that entry. Zero stands for 1.
+	FirstTerm types.Term
 
 	ElectionTimeout time.Duration
 	// CommitTimeout is how soon followers hear of a commit when no further entry follows it.
@@ -77,11 +81,12 @@ type Group struct {
 // Start opens the instance, and founds the group if this node is among its founders.
 func Start(c Config) (*Group, error) {
 	g := &Group{config: c, self: c.Mesh.Self().Member, started: make(chan struct{})}
+	g.self.Generation = c.Generation
 	var err error
 	if g.ballot, err = openBallot(g); err != nil {
 		return nil, err
 	}
-	g.endpoint = c.Mesh.Endpoint(c.ID, (*host)(g), c.Payloads)
+	g.endpoint = c.Mesh.Endpoint(c.ID, c.Generation, (*host)(g), c.Payloads)
 	g.ctx = g.endpoint.Context()
 
 	snapshots := &recoverySnapshot{recovery: c.Recovered}

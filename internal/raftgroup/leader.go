@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -45,6 +46,21 @@ func (g *Group) Copies(term types.Term, index types.Index) int {
 		}
 	}
 	return copies
+}
+
+// Replicated returns the index up to which a leader's followers have its log, counting those that
+// have reached its commit index within maxLag. With no such follower, no index is too high.
+func (g *Group) Replicated(maxLag time.Duration) types.Index {
+	replicated := types.Index(math.MaxUint64)
+	if term, leading := g.Leading(); leading {
+		roster := g.Roster()
+		for _, m := range slices.Concat(roster.Voters, roster.Learners) {
+			if m != g.self && g.caughtUpWithin(term, m, maxLag) {
+				replicated = min(replicated, g.endpoint.Progress(term, m).Match)
+			}
+		}
+	}
+	return replicated
 }
 
 // Successors returns the voters that could take over from the leader of a term without delay,

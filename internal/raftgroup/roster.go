@@ -97,5 +97,5 @@ func (r *Roster) formerSelf(m types.Member) (types.Member, bool) {
 
 func (g *Group) isUp(m types.Member) bool {
 	identity, up := g.config.Mesh.Up(m.Node)
-	return up && identity.Member == m
+	return up && identity.Member == m.Directory()
 }

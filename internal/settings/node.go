@@ -30,6 +30,15 @@ type Node struct {
 	MaxConnections       int
 	ConnectionsMaxIdle   time.Duration
 
+	RetentionCheck time.Duration
+	CleanerBackoff time.Duration
+	CleanerBytes   int64
+	ScrubInterval  time.Duration
+	// Rates are in bytes per second, and 0 is no limit.
+	CleanerRate, ScrubRate, CatchUpRate int64
+	MinFreeBytes                        int64
+	DiskTimeout                         time.Duration
+
 	GroupInitialRebalanceDelay    time.Duration
 	GroupMinSessionTimeout        time.Duration
 	GroupMaxSessionTimeout        time.Duration
@@ -91,6 +100,51 @@ var ownTable = table[Node]{
 		key: "log.cache.bytes", initial: "32MiB",
 		doc:  "Memory for the newest entries of all partitions, which followers and consumers read most.",
 		bind: func(n *Node) value { return size(&n.CacheBytes, 0, units.TiB) },
+	},
+	{
+		key: "log.retention.check.interval.ms", initial: "30s",
+		doc:  "How often a leader looks for records that retention removes.",
+		bind: func(n *Node) value { return millis(&n.RetentionCheck, time.Millisecond, forever) },
+	},
+	{
+		key: "log.cleaner.backoff.ms", initial: "15s",
+		doc:  "How long the cleaner sleeps when no log needs compacting.",
+		bind: func(n *Node) value { return millis(&n.CleanerBackoff, time.Millisecond, forever) },
+	},
+	{
+		key: "log.cleaner.dedupe.buffer.size", initial: "64MiB",
+		doc:  "Memory for the keys of a log that is being compacted. With more keys than fit, it takes several passes.",
+		bind: func(n *Node) value { return size(&n.CleanerBytes, 4*units.KiB, units.TiB) },
+	},
+	{
+		key: "log.cleaner.io.max.bytes.per.second", initial: "0",
+		doc:  "The most that the cleaner reads and writes in a second. 0 is no limit.",
+		bind: func(n *Node) value { return size(&n.CleanerRate, 0, units.TiB) },
+	},
+	{
+		key: "log.scrub.interval.ms", initial: "7d",
+		doc:  "How often each replica's checksums are checked in the background.",
+		bind: func(n *Node) value { return millis(&n.ScrubInterval, time.Millisecond, forever) },
+	},
+	{
+		key: "log.scrub.bytes.per.second", initial: "8MiB",
+		doc:  "The most that the background scrub reads in a second. 0 is no limit.",
+		bind: func(n *Node) value { return size(&n.ScrubRate, 0, units.TiB) },
+	},
+	{
+		key: "replica.catchup.bytes.per.second", initial: "256MiB",
+		doc:  "The most that a node sends in a second to replicas that are catching up. 0 is no limit.",
+		bind: func(n *Node) value { return size(&n.CatchUpRate, 0, units.TiB) },
+	},
+	{
+		key: "log.disk.min.free.bytes", initial: "256MiB",
+		doc:  "The free space below which a node refuses new records. Votes, commits and trims use the rest. 0 is no floor.",
+		bind: func(n *Node) value { return size(&n.MinFreeBytes, 0, maxSize) },
+	},
+	{
+		key: "log.disk.timeout.ms", initial: "10s",
+		doc:  "How long a write to a log may take before that replica gives up its leadership.",
+		bind: func(n *Node) value { return millis(&n.DiskTimeout, 100*time.Millisecond, time.Hour) },
 	},
 	{
 		key: "socket.request.max.bytes", initial: "100MiB",

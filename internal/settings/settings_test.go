@@ -56,7 +56,7 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 		{"log.roll.ms", "1MiB", "it takes 1ms to 36500d"},
 		{"log.roll.ms", "9223372036854775807", "it takes 1ms to 36500d"},
 		{"auto.create.topics.enable", "yes", "it takes false or true"},
-		{"log.cleanup.policy", "compact", "it takes only delete"},
+		{"log.cleanup.policy", "shred", "it takes compact, delete or compact,delete"},
 	} {
 		n := DefaultNode()
 		if err := n.Set(test.key, test.value); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), test.want) {

@@ -20,6 +20,7 @@ const (
 	KindBool   Kind = "boolean"
 	KindInt    Kind = "int"
 	KindLong   Kind = "long"
+	KindDouble Kind = "double"
 	KindString Kind = "string"
 	KindList   Kind = "list"
 )

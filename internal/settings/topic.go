@@ -13,7 +13,26 @@ type Topic struct {
 	SegmentBytes      int64
 	SegmentAge        time.Duration
 	LogAppendTime     bool
+
+	// Delete and Compact are the cleanup policy. At least one is set.
+	Delete, Compact bool
+	Retention       time.Duration // or Unlimited
+	RetentionBytes  int64         // or Unlimited
+
+	// KeepUnconsumed and RemoveConsumed say what the RetentionGroups mean for retention.
+	KeepUnconsumed, RemoveConsumed bool
+	MaxUnconsumedBytes             int64 // or Unlimited
+	retentionGroups                string
+
+	DeleteRetention  time.Duration
+	MinCompactionLag time.Duration
+	MinDirtyRatio    float64
 }
+
+// RetentionGroups returns the consumer groups that retention heeds.
+func (t Topic) RetentionGroups() []string { return items(t.retentionGroups) }
+
+const maxSize = 1024 * units.TiB
 
 var topicTable = table[Topic]{
 	{
@@ -48,18 +67,50 @@ var topicTable = table[Topic]{
 	},
 	{
 		key: "cleanup.policy", nodeKey: "log.cleanup.policy", initial: "delete",
-		doc:  "Logs are not compacted.",
-		bind: func(*Topic) value { return only(KindList, "delete") },
+		doc:  "Whether old records are removed by age and size, or once a later record has their key, or both.",
+		bind: func(t *Topic) value { return oneOrBoth("compact", &t.Compact, "delete", &t.Delete) },
 	},
 	{
-		key: "retention.ms", nodeKey: "log.retention.ms", initial: "-1",
-		doc:  "Records are kept whatever their age.",
-		bind: func(*Topic) value { return only(KindLong, "-1") },
+		key: "retention.ms", nodeKey: "log.retention.ms", initial: "7d",
+		doc:  "The age of its newest record at which a segment is removed.",
+		bind: func(t *Topic) value { return orUnlimited(&t.Retention, millis(&t.Retention, 0, forever)) },
 	},
 	{
 		key: "retention.bytes", nodeKey: "log.retention.bytes", initial: "-1",
-		doc:  "Records are kept whatever the partition's size.",
-		bind: func(*Topic) value { return only(KindLong, "-1") },
+		doc:  "A partition's oldest segment is removed if the rest hold this much.",
+		bind: func(t *Topic) value { return orUnlimited(&t.RetentionBytes, size(&t.RetentionBytes, 0, maxSize)) },
+	},
+	{
+		key: "retention.groups", nodeKey: "log.retention.groups", initial: "",
+		doc:  "The consumer groups whose committed offsets retention heeds.",
+		bind: func(t *Topic) value { return names(&t.retentionGroups) },
+	},
+	{
+		key: "retention.groups.policy", nodeKey: "log.retention.groups.policy", initial: "keep",
+		doc:  "Whether records are kept until all those groups have committed them, or removed once they have, or both.",
+		bind: func(t *Topic) value { return oneOrBoth("keep", &t.KeepUnconsumed, "remove", &t.RemoveConsumed) },
+	},
+	{
+		key: "retention.groups.max.bytes", nodeKey: "log.retention.groups.max.bytes", initial: "10GiB",
+		doc: "The size of a partition past which it no longer keeps expired records for those groups.",
+		bind: func(t *Topic) value {
+			return orUnlimited(&t.MaxUnconsumedBytes, size(&t.MaxUnconsumedBytes, 0, maxSize))
+		},
+	},
+	{
+		key: "delete.retention.ms", nodeKey: "log.cleaner.delete.retention.ms", initial: "1d",
+		doc:  "How long a tombstone stays after it was first compacted.",
+		bind: func(t *Topic) value { return millis(&t.DeleteRetention, 0, forever) },
+	},
+	{
+		key: "min.compaction.lag.ms", nodeKey: "log.cleaner.min.compaction.lag.ms", initial: "0",
+		doc:  "The age below which a record is not compacted.",
+		bind: func(t *Topic) value { return millis(&t.MinCompactionLag, 0, forever) },
+	},
+	{
+		key: "min.cleanable.dirty.ratio", nodeKey: "log.cleaner.min.cleanable.ratio", initial: "0.5",
+		doc:  "The share of a log that must be new since its last compaction before the next.",
+		bind: func(t *Topic) value { return fraction(&t.MinDirtyRatio) },
 	},
 }
 

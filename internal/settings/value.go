@@ -2,9 +2,11 @@ package settings
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"highwater/internal/units"
 )
@@ -101,5 +103,100 @@ func only(kind Kind, supported string) value {
 		allowed: "only " + supported,
 		set:     func(text string) bool { return text == supported },
 		get:     func() string { return supported },
+	}
+}
+
+// Unlimited is the value of a size or a duration that is set to -1.
+const Unlimited = -1
+
+// orUnlimited lets a number also be -1.
+func orUnlimited[N ~int64](field *N, v value) value {
+	const text = "-1"
+	return value{
+		kind:    KindLong,
+		allowed: v.allowed + ", or -1 for no limit",
+		set: func(given string) bool {
+			if given == text {
+				*field = Unlimited
+			}
+			return given == text || v.set(given)
+		},
+		get: func() string {
+			if *field == Unlimited {
+				return text
+			}
+			return v.get()
+		},
+	}
+}
+
+func fraction(field *float64) value {
+	return value{
+		kind:    KindDouble,
+		allowed: "0 to 1",
+		set: func(text string) bool {
+			f, err := strconv.ParseFloat(text, 64)
+			ok := err == nil && f >= 0 && f <= 1
+			if ok {
+				*field = math.Abs(f) // not -0
+			}
+			return ok
+		},
+		get: func() string { return strconv.FormatFloat(*field, 'f', -1, 64) },
+	}
+}
+
+// items returns the distinct items of a list with commas, in order.
+func items(list string) []string {
+	var all []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			all = append(all, item)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// oneOrBoth is a list of two words, given in order, with a field for each.
+func oneOrBoth(first string, hasFirst *bool, second string, hasSecond *bool) value {
+	both := first + "," + second
+	return value{
+		kind:    KindList,
+		allowed: first + ", " + second + " or " + both,
+		set: func(text string) bool {
+			list := strings.Join(items(text), ",")
+			ok := list == first || list == second || list == both
+			if ok {
+				*hasFirst, *hasSecond = list != second, list != first
+			}
+			return ok
+		},
+		get: func() string {
+			switch {
+			case !*hasSecond:
+				return first
+			case !*hasFirst:
+				return second
+			}
+			return both
+		},
+	}
+}
+
+// names is a list of any names that hold no comma.
+func names(field *string) value {
+	const most = 8 * units.KiB
+	return value{
+		kind:    KindList,
+		allowed: "names with commas between them, up to " + units.FormatSize(most) + " in all",
+		set: func(text string) bool {
+			ok := int64(len(text)) <= most && utf8.ValidString(text)
+			if ok {
+				*field = strings.Join(items(text), ",")
+			}
+			return ok
+		},
+		get: func() string { return *field },
 	}
 }

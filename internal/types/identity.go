@@ -73,20 +73,39 @@ func (i *Incarnation) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Member is one server of a Raft group: a node with one particular data directory.
+// Generation counts the replicas of one partition that a node has held before. A replica that starts
+// empty where another has been has a new one, and so cannot be taken for the voter that that was.
+type Generation uint32
+
+// Member is one server of a Raft group: one replica in one particular data directory of a node.
 type Member struct {
 	Node        NodeID      `json:"node"`
 	Incarnation Incarnation `json:"incarnation"`
+	Generation  Generation  `json:"generation,omitempty"`
 }
 
-// String returns the member's Raft server id, such as "2@6b86b273ff34fce1".
-func (m Member) String() string { return fmt.Sprintf("%d@%s", m.Node, m.Incarnation) }
+// Directory returns the member without its generation, which is how its node names itself.
+func (m Member) Directory() Member { return Member{Node: m.Node, Incarnation: m.Incarnation} }
+
+// String returns the member's Raft server id, such as "2@6b86b273ff34fce1", or from generation 1 on
+// "2@6b86b273ff34fce1.1".
+func (m Member) String() string {
+	if m.Generation == 0 {
+		return fmt.Sprintf("%d@%s", m.Node, m.Incarnation)
+	}
+	return fmt.Sprintf("%d@%s.%d", m.Node, m.Incarnation, m.Generation)
+}
 
 // ParseMember is the inverse of Member.String.
 func ParseMember(s string) (Member, error) {
-	node, incarnation, _ := strings.Cut(s, "@")
+	node, rest, _ := strings.Cut(s, "@")
+	incarnation, count, later := strings.Cut(rest, ".")
 	id, err := strconv.ParseInt(node, 10, 32)
-	m := Member{Node: NodeID(id)}
+	var generation uint64
+	if later && err == nil {
+		generation, err = strconv.ParseUint(count, 10, 32)
+	}
+	m := Member{Node: NodeID(id), Generation: Generation(generation)}
 	if err != nil || m.Incarnation.UnmarshalText([]byte(incarnation)) != nil {
 		return Member{}, fmt.Errorf("%q is not a Raft server id", s)
 	}

@@ -1,6 +1,6 @@
 package types
 
-// Offset numbers the records of a partition, densely, from 0.
+// Offset numbers the records of a partition from 0. Only compaction leaves gaps.
 type Offset int64
 
 // NoOffset is Kafka's value for an offset that is absent or unknown.

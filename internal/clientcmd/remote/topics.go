@@ -187,6 +187,16 @@ func (c *Cluster) Describe(ctx context.Context) (*admin.ClusterStatus, error) {
 	return reply.Cluster, nil
 }
 
+// Call makes one of Highwater's own calls, on several nodes if the first is slow. So it must be
+// safe to repeat.
+func Call[Args, Result any](ctx context.Context, c *Cluster, call admin.Call[Args, Result], args Args) (result Result, err error) {
+	reply, err := c.call(ctx, *call.Request(args))
+	if err != nil {
+		return result, err
+	}
+	return call.Result(reply)
+}
+
 var errEmptyReply = errors.New("the node's answer is empty; check that client and node have the same --version")
 
 func (c *Cluster) call(ctx context.Context, call admin.Request) (*admin.Response, error) {

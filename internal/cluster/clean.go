@@ -1,0 +1,3 @@
+package cluster
+
+func (c *Cluster) startCleaner() {}

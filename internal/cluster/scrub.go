@@ -1,0 +1,5 @@
+package cluster
+
+type scrubs struct{}
+
+func (c *Cluster) startScrubs() {}

@@ -1,0 +1,3 @@
+package kafka
+
+func (s *Server) restoreCalls() []adminCall { return nil }

@@ -1,0 +1,3 @@
+package kafka
+
+func (s *Server) scrubCalls() []adminCall { return nil }

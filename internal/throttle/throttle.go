@@ -1,0 +1,33 @@
+// Package throttle paces background work by the bytes that it moves.
+package throttle
+
+import (
+	"context"
+
+	"golang.org/x/time/rate"
+)
+
+// Limiter hands out bytes at a steady rate, in the order asked for. A nil one has no limit.
+type Limiter struct{ bucket *rate.Limiter }
+
+// New returns a Limiter, or nil for a rate of 0. After a pause it lets a tenth of a second's
+// worth through at once.
+func New(bytesPerSecond int64) *Limiter {
+	if bytesPerSecond == 0 {
+		return nil
+	}
+	return &Limiter{rate.NewLimiter(rate.Limit(bytesPerSecond), int(max(1, bytesPerSecond/10)))}
+}
+
+// Wait returns once that many bytes are due, or with the error of ctx.
+func (l *Limiter) Wait(ctx context.Context, bytes int) error {
+	for l != nil && bytes > 0 {
+		n := min(bytes, l.bucket.Burst())
+		if l.bucket.WaitN(ctx, n) != nil {
+			<-ctx.Done() // WaitN gives up early on a deadline that it would miss
+			break
+		}
+		bytes -= n
+	}
+	return ctx.Err()
+}
