@@ -88,7 +88,8 @@ func (b Batch) NextOffset() types.Offset {
 	return b.BaseOffset() + types.Offset(b.int32(lastOffsetDeltaAt)) + 1
 }
 
-// RecordCount returns the number of records.
+// RecordCount returns the number of records. After compaction it is below the number of offsets,
+// and may be 0.
 func (b Batch) RecordCount() int32 { return b.int32(recordCountAt) }
 
 // MaxTimestamp returns the largest timestamp of the records.

@@ -65,8 +65,7 @@ func TestRecordsComeBackAsBuilt(t *testing.T) {
 					want[i].Key = []byte(spec.Keys[i])
 				}
 			}
-			sameBytes := cmp.Comparer(func(a, b []byte) bool { return string(a) == string(b) && (a == nil) == (b == nil) })
-			if diff := cmp.Diff(want, collect(t, b), sameBytes); diff != "" {
+			if diff := cmp.Diff(want, collect(t, b), cmp.Comparer(sameBytes)); diff != "" {
 				t.Fatalf("records (-want +got):\n%s", diff)
 			}
 		}))

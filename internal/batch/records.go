@@ -21,6 +21,29 @@ type Header struct {
 	Value []byte
 }
 
+// Outline is a record without its value and headers, which can be of any size.
+type Outline struct {
+	Offset    types.Offset
+	Timestamp types.Timestamp
+	// Key is nil for Kafka's null. It is valid only until the next record is read.
+	Key []byte
+	// Tombstone says that the value is null. An empty one is not.
+	Tombstone bool
+}
+
+func (r Record) outline() Outline { return Outline{r.Offset, r.Timestamp, r.Key, r.Value == nil} }
+
+// Outlines is like Records, but holds no more than one key in memory.
+func (b Batch) Outlines() iter.Seq2[Outline, error] {
+	return func(yield func(Outline, error) bool) {
+		for r, err := range b.records(keepKeys) {
+			if !yield(r.outline(), err) {
+				return
+			}
+		}
+	}
+}
+
 // Records yields the records in order, and stops after the first error. Those of an uncompressed
 // batch share memory with it.
 func (b Batch) Records() iter.Seq2[Record, error] { return b.records(keepPayload) }
@@ -53,12 +76,7 @@ func (b Batch) records(mode payloadMode) iter.Seq2[Record, error] {
 				yield(Record{}, s.err)
 				return
 			}
-			r.Offset += b.BaseOffset()
-			r.Timestamp += types.Timestamp(b.int64(baseTimestampAt))
-			if b.attributes()&appendTimeFlag != 0 {
-				r.Timestamp = b.MaxTimestamp()
-			}
-			if !yield(r, nil) {
+			if !yield(b.resolve(r), nil) {
 				return
 			}
 		}
@@ -66,4 +84,14 @@ func (b Batch) records(mode payloadMode) iter.Seq2[Record, error] {
 			yield(Record{}, err)
 		}
 	}
+}
+
+// resolve turns the deltas that a scanner read into the offset and time that a consumer sees.
+func (b Batch) resolve(r Record) Record {
+	r.Offset += b.BaseOffset()
+	r.Timestamp += types.Timestamp(b.int64(baseTimestampAt))
+	if b.attributes()&appendTimeFlag != 0 {
+		r.Timestamp = b.MaxTimestamp()
+	}
+	return r
 }

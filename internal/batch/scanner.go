@@ -8,12 +8,14 @@ import (
 	"highwater/internal/types"
 )
 
-// payloadMode says whether a scanner returns keys, values and headers, or only steps over them.
-type payloadMode bool
+// payloadMode says which of keys, values and headers a scanner returns. A key or value that it only
+// steps over comes back empty, or nil if it is null.
+type payloadMode uint8
 
 const (
-	skipPayload payloadMode = false
-	keepPayload payloadMode = true
+	skipPayload payloadMode = iota
+	keepKeys                // each until the next record is read
+	keepPayload
 )
 
 // scanner decodes the records of one batch. It sees a compressed batch a chunk at a time, so its
@@ -23,6 +25,8 @@ type scanner struct {
 	chunk  []byte        // the unread bytes at hand
 	source *decompressor // gives further chunks; nil if the batch is not compressed
 	left   int64         // the unread bytes of the current record
+	size   int64         // all bytes of the current record, after its length
+	key    []byte        // the memory that keepKeys reuses
 	err    error
 }
 
@@ -40,15 +44,24 @@ func (s *scanner) close() {
 	}
 }
 
+// begin reads the length that starts a record.
+func (s *scanner) begin() {
+	s.left = binary.MaxVarintLen32
+	s.size = int64(s.varint32())
+	s.left = s.size
+}
+
 // record reads the next record. Its offset and timestamp are deltas from the batch's bases.
 func (s *scanner) record(mode payloadMode) Record {
 	var r Record
-	s.left = binary.MaxVarintLen32
-	s.left = int64(s.varint32())
+	s.begin()
 	s.byte() // attributes, which the format leaves unused
 	r.Timestamp = types.Timestamp(s.varint(binary.MaxVarintLen64))
 	r.Offset = types.Offset(s.varint32())
 	r.Key = s.bytes(s.varint32(), mode)
+	if mode == keepKeys {
+		mode = skipPayload
+	}
 	r.Value = s.bytes(s.varint32(), mode)
 	headers := s.varint32()
 	if headers < 0 {
@@ -155,6 +168,9 @@ func (s *scanner) bytes(size int32, mode payloadMode) []byte {
 		return nil
 	}
 	field := []byte{}
+	if mode == keepKeys && s.key != nil {
+		field = s.key[:0]
+	}
 	for n := int(size); n > 0 && s.err == nil; {
 		part := s.take(n)
 		n -= len(part)
@@ -165,6 +181,9 @@ func (s *scanner) bytes(size int32, mode payloadMode) []byte {
 		default: // the next chunk overwrites this one
 			field = append(field, part...)
 		}
+	}
+	if mode == keepKeys && s.source != nil {
+		s.key = field
 	}
 	return field
 }

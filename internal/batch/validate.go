@@ -12,12 +12,54 @@ type Limits struct {
 	MaxBytes int64
 	// MaxDecompressedBytes bounds the records of a compressed batch.
 	MaxDecompressedBytes int64
+	// RequireKeys refuses a record whose key is null, as a compacted topic does.
+	RequireKeys bool
 }
 
 // Validate checks a batch from a producer, down to each record, so that every consumer can decode
 // what is stored. Time lookups rely on the header's timestamp type and maximum, so Validate sets
 // them from the records, in place. It allocates nothing for an uncompressed batch.
 func Validate(raw []byte, limits Limits) (Batch, error) {
+	b, err := verify(raw, limits)
+	if err != nil {
+		return nil, err
+	}
+	switch count, lastDelta := b.RecordCount(), b.int32(lastOffsetDeltaAt); {
+	case count == 0:
+		return nil, fmt.Errorf("%w: its record count is 0", ErrInvalid)
+	case lastDelta != count-1:
+		return nil, fmt.Errorf("%w: it has %d records, but its last offset delta is %d", ErrInvalid, count, lastDelta)
+	}
+	maxTimestamp, err := b.validateRecords(limits)
+	if err != nil {
+		return nil, err
+	}
+	b.setTime(b.attributes()&^appendTimeFlag, maxTimestamp)
+	return b, nil
+}
+
+// ValidateStored checks a batch that comes from a log, and changes nothing. Unlike a producer's, it
+// has its place, and may lack some of its records or all.
+func ValidateStored(raw []byte, limits Limits) (Batch, error) {
+	b, err := verify(raw, limits)
+	if err != nil {
+		return nil, err
+	}
+	if b.BaseOffset() < 0 || b.NextOffset() <= b.BaseOffset() {
+		return nil, fmt.Errorf("%w: its base offset is %d, and its last offset delta %d", ErrInvalid, b.BaseOffset(), b.int32(lastOffsetDeltaAt))
+	}
+	maxTimestamp, err := b.validateRecords(limits)
+	if err != nil {
+		return nil, err
+	}
+	if b.attributes()&appendTimeFlag == 0 && maxTimestamp != b.MaxTimestamp() {
+		return nil, fmt.Errorf("%w: its largest timestamp is %d, but its header says %d", ErrInvalid, maxTimestamp, b.MaxTimestamp())
+	}
+	return b, nil
+}
+
+// verify makes the checks that hold for any batch, and need no record.
+func verify(raw []byte, limits Limits) (Batch, error) {
 	b, err := Parse(raw)
 	if err != nil {
 		return nil, err
@@ -28,15 +70,7 @@ func Validate(raw []byte, limits Limits) (Batch, error) {
 	if err := b.Verify(); err != nil {
 		return nil, err
 	}
-	if err := b.validateHeader(); err != nil {
-		return nil, err
-	}
-	maxTimestamp, err := b.validateRecords(limits.MaxDecompressedBytes)
-	if err != nil {
-		return nil, err
-	}
-	b.setTime(b.attributes()&^appendTimeFlag, maxTimestamp)
-	return b, nil
+	return b, b.validateHeader()
 }
 
 // Verify checks the batch's checksum, and changes nothing.
@@ -48,7 +82,6 @@ func (b Batch) Verify() error {
 }
 
 func (b Batch) validateHeader() error {
-	count, lastDelta := b.RecordCount(), b.int32(lastOffsetDeltaAt)
 	switch {
 	case b.attributes()&controlFlag != 0:
 		return fmt.Errorf("%w: clients may not write control records", ErrInvalid)
@@ -56,10 +89,8 @@ func (b Batch) validateHeader() error {
 		return fmt.Errorf("%w: clients may not set a delete horizon", ErrInvalid)
 	case b.attributes()&transactionalFlag != 0:
 		return fmt.Errorf("%w: produce without a transactional id", ErrTransactional)
-	case count <= 0:
-		return fmt.Errorf("%w: its record count is %d", ErrInvalid, count)
-	case lastDelta != count-1:
-		return fmt.Errorf("%w: it has %d records, but its last offset delta is %d", ErrInvalid, count, lastDelta)
+	case b.RecordCount() < 0:
+		return fmt.Errorf("%w: its record count is %d", ErrInvalid, b.RecordCount())
 	case b.ProducerID() != NoProducer && (b.ProducerEpoch() < 0 || b.BaseSequence() < 0):
 		return fmt.Errorf("%w: producer %d sent epoch %d and sequence %d, and neither may be negative",
 			ErrInvalid, b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
@@ -67,22 +98,27 @@ func (b Batch) validateHeader() error {
 	return nil
 }
 
-// validateRecords returns the largest timestamp that the records carry.
-func (b Batch) validateRecords(maxDecompressed int64) (types.Timestamp, error) {
-	s, err := b.scan(maxDecompressed)
+// validateRecords returns the largest timestamp that the records carry. Their offsets must rise
+// within the batch's, which leaves no room for a gap if there are as many records as offsets.
+func (b Batch) validateRecords(limits Limits) (types.Timestamp, error) {
+	s, err := b.scan(limits.MaxDecompressedBytes)
 	if err != nil {
 		return 0, err
 	}
 	defer s.close()
-	largest := types.NoTimestamp
+	largest, previous := types.NoTimestamp, types.Offset(-1)
 	for i := range b.RecordCount() {
 		r := s.record(skipPayload)
 		if s.err != nil {
 			return 0, fmt.Errorf("%w (record %d of %d)", s.err, i, b.RecordCount())
 		}
-		if r.Offset != types.Offset(i) {
+		if r.Offset <= previous || r.Offset > types.Offset(b.int32(lastOffsetDeltaAt)) {
 			return 0, fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset)
 		}
+		if r.Key == nil && limits.RequireKeys {
+			return 0, fmt.Errorf("%w: record %d has no key, and the topic is compacted; give every record a key", ErrInvalid, i)
+		}
+		previous = r.Offset
 		largest = max(largest, types.Timestamp(b.int64(baseTimestampAt))+r.Timestamp)
 	}
 	return largest, s.finish()

@@ -29,6 +29,8 @@ type Spec struct {
 	// Keys and Timestamps belong to the first records. The rest get a null key and DefaultTimestamp.
 	Keys       []string
 	Timestamps []types.Timestamp
+	// Tombstones holds the numbers of the records whose value is null, whatever Values says.
+	Tombstones []int
 	// Headers go on every record.
 	Headers []batch.Header
 	Codec   batch.Codec
@@ -98,6 +100,9 @@ func (s Spec) appendRecord(dst []byte, i int) []byte {
 	}
 	if i < len(s.Keys) {
 		r.Key = []byte(s.Keys[i])
+	}
+	if slices.Contains(s.Tombstones, i) {
+		r.Value = nil
 	}
 	for _, h := range s.Headers {
 		r.Headers = append(r.Headers, kmsg.Header(h))
