@@ -43,6 +43,7 @@ type replicaSet struct {
 	state      *metadata.State // the last one acted on
 	reconciled atomic.Uint64   // its index
 	changed    notify.Signal   // follows reconciled
+	wake       notify.Signal   // a replica may need attention
 
 	mu    sync.RWMutex // guards slots
 	slots map[types.RaftGroup]*slot
@@ -100,7 +101,7 @@ func (rs *replicaSet) await(ctx context.Context, index types.Index) error {
 
 func (rs *replicaSet) run(ctx context.Context, m *metadataGroup) {
 	for ctx.Err() == nil {
-		applied := m.changed.Next()
+		applied, woken := m.changed.Next(), rs.wake.Next()
 		// A new data directory replays the metadata log from its start. Until it reaches its own
 		// registration, the topics that it sees may be long gone.
 		current := m.current.Load()
@@ -112,6 +113,7 @@ func (rs *replicaSet) run(ctx context.Context, m *metadataGroup) {
 		}
 		select {
 		case <-applied:
+		case <-woken:
 		case <-time.After(tick):
 		case <-ctx.Done():
 		}
@@ -158,8 +160,10 @@ func (rs *replicaSet) revive(s *slot) {
 		if time.Since(s.opened) > 10*maxRestartPause {
 			s.pause = 0
 		}
-		rs.setBack(s, errors.Join(r.Err(), s.close()))
-		return
+		if fault, err := r.Err(), s.close(); err != nil || !errors.Is(fault, partition.ErrRestart) {
+			rs.setBack(s, errors.Join(fault, err))
+			return
+		}
 	}
 	r, err := rs.open(s)
 	if _, damaged := errors.AsType[*seglog.CorruptError](err); damaged || errors.Is(err, raftgroup.ErrLostState) {
@@ -172,6 +176,7 @@ func (rs *replicaSet) revive(s *slot) {
 	}
 	s.opened = time.Now()
 	s.replica.Store(r)
+	r.AfterStop(rs.wake.Notify)
 	if s.problem.Swap(nil) != nil {
 		rs.logger.Info("the replica is running again", "partition", s.label.Name())
 	}
