@@ -28,6 +28,7 @@ func (s *Server) servedAPIs() []api {
 		serial(0, 4, 64*units.KiB, apiVersionsLayout, s.apiVersions),
 		serial(0, 7, units.MiB, createTopicsLayout, s.createTopics),
 		serial(0, 6, units.MiB, deleteTopicsLayout, s.deleteTopics),
+		serial(0, 2, 2*units.MiB, deleteRecordsLayout, s.deleteRecords),
 		serial(0, 4, 64*units.KiB, initProducerIDLayout, s.initProducerID),
 		serial(2, 4, 2*units.MiB, offsetForLeaderEpochLayout, s.offsetForLeaderEpoch),
 		serial(0, 4, units.MiB, describeConfigsLayout, s.describeConfigs),
