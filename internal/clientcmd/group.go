@@ -119,6 +119,14 @@ func describeGroups(c *cli.Context) error {
 		} else {
 			described, err = groups.Describe(c.Context, cluster, name)
 		}
+		for _, g := range described {
+			for _, p := range g.Partitions {
+				if p.Missed() > 0 && !c.Bool("watch") {
+					say(c, "Group %q is below the log start of partition %d of %q: %s removed unread, which LAG leaves out.",
+						g.Name, p.Partition, p.Topic, count(p.Missed(), "offset"))
+				}
+			}
+		}
 		return described, renderGroups(described), err
 	})
 }

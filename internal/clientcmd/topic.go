@@ -63,6 +63,7 @@ func topicCommand() *cli.Command {
 				BashComplete: completeWith(topicNames),
 				Action:       alterTopic,
 			},
+			trimTopicCommand(),
 			{
 				Name:        "delete",
 				Usage:       "Delete a topic and all its records, without asking",

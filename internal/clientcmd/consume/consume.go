@@ -48,7 +48,7 @@ const (
 // of these is an error, except that ending ctx cuts a read with an Until short. It returns the
 // number of records printed.
 func Run(ctx context.Context, cluster *remote.Cluster, out io.Writer, options Options) (int64, error) {
-	c := &consumer{cluster: cluster, options: options, out: out}
+	c := &consumer{cluster: cluster, options: options, out: out, goal: goal{next: position.Offsets{}}}
 	err := c.run(ctx)
 	if errors.Is(err, errOutputClosed) {
 		err = nil
@@ -75,6 +75,7 @@ type consumer struct {
 	chunk   []byte
 	printed int64
 	active  time.Time // when a record last came
+	probed  time.Time // when passGaps last looked
 	heard   time.Time // when a node was last known to answer
 	noticed bool      // the user knows that none does
 	refusal error     // the latest error that franz-go retries
@@ -165,6 +166,7 @@ func (c *consumer) poll(ctx context.Context) error {
 	if readerGone(c.out) {
 		return errOutputClosed
 	}
+	var outOfRange []position.Partition
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
 			for _, p := range topic.Partitions {
@@ -172,11 +174,16 @@ func (c *consumer) poll(ctx context.Context) error {
 				if err := c.deliver(ctx, partition, p.Records); err != nil || c.full() {
 					return err
 				}
-				if err := c.judge(ctx, partition, p.Err); err != nil {
+				if errors.Is(p.Err, kerr.OffsetOutOfRange) {
+					outOfRange = append(outOfRange, partition)
+				} else if err := c.judge(partition, p.Err); err != nil {
 					return err
 				}
 			}
 		}
+	}
+	if err := c.skipRemoved(ctx, append(outOfRange, c.passGaps(ctx)...)); err != nil {
+		return err
 	}
 	return c.checkSilence()
 }
@@ -206,12 +213,16 @@ func (c *consumer) deliver(ctx context.Context, partition position.Partition, re
 		}
 		records = records[taken:]
 	}
+	c.advance(partition, next)
+	return nil
+}
+
+func (c *consumer) advance(partition position.Partition, next types.Offset) {
 	// In a group a pause would outlast the assignment.
 	if c.goal.advance(partition, next) && c.options.Group == nil {
 		c.client.PauseFetchPartitions(map[string][]int32{partition.Topic: {int32(partition.ID)}})
 	}
 	c.active, c.refusal = time.Now(), nil
-	return nil
 }
 
 // fillChunk formats the next records. It returns how many it took, and how many of those it shows.
@@ -240,7 +251,7 @@ func (c *consumer) fillChunk(partition position.Partition, records []*kgo.Record
 }
 
 // judge returns an error unless reading can go on with no record lost.
-func (c *consumer) judge(ctx context.Context, partition position.Partition, err error) error {
+func (c *consumer) judge(partition position.Partition, err error) error {
 	if session, ok := errors.AsType[*kgo.ErrGroupSession](err); ok {
 		return c.judgeSession(session.Err)
 	}
@@ -248,25 +259,11 @@ func (c *consumer) judge(ctx context.Context, partition position.Partition, err 
 	switch {
 	case err == nil, network, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil
-	case errors.Is(err, kerr.OffsetOutOfRange):
-		return c.lostPlace(ctx, partition)
 	case kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):
 		c.refusal = remote.Explain(err)
 		return nil
 	}
 	return fmt.Errorf("cannot read %v: %w", partition, remote.Explain(err))
-}
-
-func (c *consumer) lostPlace(ctx context.Context, partition position.Partition) error {
-	holds := "does not hold it"
-	if starts, ends, err := position.Bounds(ctx, c.cluster, []position.Partition{partition}); err == nil {
-		holds = position.Holds(starts[partition], ends[partition])
-	}
-	remedy := "--from"
-	if c.options.Group != nil {
-		remedy = "`highwater group reset`"
-	}
-	return fmt.Errorf("the next offset to read is out of range: %v %s; choose where to go on with %s", partition, holds, remedy)
 }
 
 // checkSilence gives up on a bounded read that makes no progress. A read that follows the log waits

@@ -9,11 +9,12 @@ import (
 	"highwater/internal/types"
 )
 
-// goal knows which partitions are still short of where reading stops.
+// goal knows how far each partition has been read, and which are still short of where reading stops.
 type goal struct {
 	ends position.Offsets // exclusive; nil when following for ever
 
-	mu    sync.Mutex       // guards short, which a group changes from its own goroutine
+	mu    sync.Mutex       // guards what follows, which a group changes from its own goroutine
+	next  position.Offsets // 0 for a partition that was added since the start
 	short position.Offsets // the end of each partition still to finish; nil while nothing is assigned
 }
 
@@ -21,8 +22,9 @@ type goal struct {
 func (g *goal) assign(starts position.Offsets) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.short = position.Offsets{}
+	g.next, g.short = position.Offsets{}, position.Offsets{}
 	for partition, start := range starts {
+		g.next[partition] = start
 		if end := g.ends[partition]; start < end {
 			g.short[partition] = end
 		}
@@ -46,13 +48,21 @@ func (g *goal) end(partition position.Partition) types.Offset {
 
 // advance notes that a partition was read up to next, and reports whether that is its end.
 func (g *goal) advance(partition position.Partition, next types.Offset) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.next[partition] = max(g.next[partition], next)
 	if next < g.end(partition) {
 		return false
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	delete(g.short, partition)
 	return true
+}
+
+// position returns the offset that a partition was read up to.
+func (g *goal) position(partition position.Partition) types.Offset {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.next[partition]
 }
 
 func (g *goal) reached() bool {

@@ -33,17 +33,30 @@ type Member struct {
 // Progress is how far a group has got in one partition. A figure is nil if it does not exist or is
 // not known: the group has committed nothing, or the partition has no leader.
 type Progress struct {
-	Topic         string            `json:"topic"`
-	Partition     types.PartitionID `json:"partition"`
-	CurrentOffset *types.Offset     `json:"current_offset"`
-	HighWatermark *types.Offset     `json:"high_watermark"`
-	LogEndOffset  *types.Offset     `json:"log_end_offset"`
-	Lag           *int64            `json:"lag"`
+	Topic          string            `json:"topic"`
+	Partition      types.PartitionID `json:"partition"`
+	CurrentOffset  *types.Offset     `json:"current_offset"`
+	LogStartOffset *types.Offset     `json:"log_start_offset"`
+	HighWatermark  *types.Offset     `json:"high_watermark"`
+	LogEndOffset   *types.Offset     `json:"log_end_offset"`
+	// Lag leaves out what was removed before the group read it.
+	Lag *int64 `json:"lag"`
 	// OldestUnreadMillis is the age of the record that the group reads next.
 	OldestUnreadMillis *int64 `json:"oldest_unread_age_ms"`
 	// Member reads the partition. It is empty if none does.
 	Member
 }
+
+// Missed returns how many offsets were removed before the group read them.
+func (p Progress) Missed() types.Offset {
+	if p.CurrentOffset == nil || p.LogStartOffset == nil {
+		return 0
+	}
+	return max(0, *p.LogStartOffset-*p.CurrentOffset)
+}
+
+// next returns where a group that has committed goes on.
+func (p Progress) next() types.Offset { return *p.CurrentOffset + p.Missed() }
 
 const (
 	parallelGroups = 8
@@ -162,11 +175,11 @@ func (s snapshot) describe(topics map[string]*admin.TopicStatus) Description {
 			}
 			for _, replica := range status.Replicas {
 				if replica.ID == status.Leader {
-					p.HighWatermark, p.LogEndOffset = status.HighWatermark, replica.LogEndOffset
+					p.LogStartOffset, p.HighWatermark, p.LogEndOffset = status.LogStartOffset, status.HighWatermark, replica.LogEndOffset
 				}
 			}
 			if p.CurrentOffset != nil && p.HighWatermark != nil {
-				p.Lag = new(int64(*p.HighWatermark - *p.CurrentOffset))
+				p.Lag = new(int64(*p.HighWatermark - p.next()))
 			}
 			d.Partitions = append(d.Partitions, p)
 		}
@@ -184,7 +197,7 @@ func addAges(ctx context.Context, cluster *remote.Cluster, partitions []Progress
 			if offsets[p.Topic] == nil {
 				offsets[p.Topic] = map[int32]kgo.Offset{}
 			}
-			offsets[p.Topic][int32(p.Partition)] = kgo.NewOffset().At(int64(*p.CurrentOffset))
+			offsets[p.Topic][int32(p.Partition)] = kgo.NewOffset().At(int64(p.next()))
 		}
 	}
 	if len(lagging) == 0 {
