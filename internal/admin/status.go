@@ -22,6 +22,8 @@ type PartitionStatus struct {
 	LogStartOffset *types.Offset     `json:"log_start_offset"`
 	HighWatermark  *types.Offset     `json:"high_watermark"`
 	Replicas       []ReplicaStatus   `json:"replicas"`
+	// MovingTo is the placement that a move under way leads to.
+	MovingTo []types.NodeID `json:"moving_to,omitempty"`
 }
 
 // Role is what a replica does in its Raft group.
@@ -66,12 +68,25 @@ type ClusterStatus struct {
 	CoordinatorShards int `json:"coordinator_shards"`
 	Leaderless        int `json:"leaderless_partitions"`
 	UnderReplicated   int `json:"under_replicated_partitions"`
+	// Moves counts the partitions that are moving, internal ones too.
+	Moves int `json:"moves"`
 }
+
+// NodeState is where a node stands in its cluster.
+type NodeState string
+
+// The states.
+const (
+	NodeActive   NodeState = "active"
+	NodeDraining NodeState = "draining" // it gives up its replicas, and gets no new ones
+	NodeLeaving  NodeState = "leaving"  // its removal has begun
+)
 
 // NodeStatus describes one node.
 type NodeStatus struct {
 	ID          types.NodeID `json:"id"`
 	Up          bool         `json:"up"`
+	State       NodeState    `json:"state"`
 	Address     string       `json:"address"`
 	PeerAddress string       `json:"peer_address"`
 	Rack        string       `json:"rack"`
