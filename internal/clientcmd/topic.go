@@ -137,14 +137,16 @@ func createTopic(c *cli.Context) error {
 			Replicas   int    `json:"replicas"`
 		}
 		if errors.Is(err, kerr.TopicAlreadyExists) {
-			if !c.Bool("if-not-exists") {
+			existing, lookupErr := cluster.Topic(c.Context, name)
+			switch _, hidden := errors.AsType[*remote.UnknownTopicError](lookupErr); {
+			case hidden: // as while it is being restored, which the node's refusal says
+			case !c.Bool("if-not-exists"):
 				return fmt.Errorf("topic %q already exists; change it with `highwater topic alter`, or pass --if-not-exists", name)
+			case lookupErr != nil:
+				return lookupErr
+			default:
+				return confirm(c, asJSON, result{name, false, existing.Partitions, existing.Replicas}, "Topic %q already exists.", name)
 			}
-			existing, err := cluster.Topic(c.Context, name)
-			if err != nil {
-				return err
-			}
-			return confirm(c, asJSON, result{name, false, existing.Partitions, existing.Replicas}, "Topic %q already exists.", name)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot create topic %q: %w", name, err)

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,7 +47,8 @@ func (s *Server) topicToDelete(ref topicRef) (*metadata.Topic, error) {
 	if ref.id != (types.TopicID{}) {
 		return s.topicWithID(ref.id)
 	}
-	if t := s.cluster.State().Topic(ref.name); t != nil {
+	state := s.cluster.State()
+	if t := cmp.Or(state.Topic(ref.name), state.Restoring(ref.name)); t != nil { // deleting abandons a restore
 		return t, nil
 	}
 	return nil, metadata.UnknownTopic(ref.name)
