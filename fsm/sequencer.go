@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"fmt"
+
 	"highwater/internal/batch"
 	"highwater/internal/types"
 )
@@ -46,6 +48,19 @@ func (s *Sequencer) Admit(b batch.Batch, mustStartAtZero bool) (original *Stored
 		s.ahead[id] = p
 	}
 	return nil, nil
+}
+
+// AdmitRestored takes a batch from a backup, which keeps its offsets and its leader epoch, if the
+// log ends where the sender expects. A batch that the log already covers is a retry, and not fresh.
+func (s *Sequencer) AdmitRestored(b batch.Batch, follows types.Offset) (fresh bool, err error) {
+	switch {
+	case b.NextOffset() <= s.next:
+		return false, nil
+	case follows != s.next || b.BaseOffset() < s.next:
+		return false, fmt.Errorf("%w: the batch at offset %d follows %d, but the log ends at %d", ErrOutOfOrderSequence, b.BaseOffset(), follows, s.next)
+	}
+	s.next = b.NextOffset()
+	return true, nil
 }
 
 // Applied tells the Sequencer that the State has applied one of its batches.

@@ -7,6 +7,7 @@ import "errors"
 var (
 	ErrNotLeader                    = errors.New("this node does not lead the partition")
 	ErrOutcomeUnknown               = errors.New("the write was not confirmed, and may or may not be committed")
+	ErrDiskFull                     = errors.New("the disk is nearly full on the partition's leader, or on too many of its replicas; trim topics or add space")
 	ErrNotEnoughReplicas            = errors.New("too few replicas are in sync")
 	ErrNotEnoughReplicasAfterAppend = errors.New("the write is committed, but too few replicas are in sync")
 )
@@ -22,3 +23,5 @@ var (
 // ErrRestart is the Err of a replica that has stopped in order to change its files, which its Close
 // does. That is no fault, and its owner opens another at once.
 var ErrRestart = errors.New("the replica is restarting")
+
+var errDiskHung = errors.New("a write to the disk took longer than log.disk.timeout.ms")

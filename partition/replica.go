@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"highwater/fsm"
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
@@ -29,6 +30,7 @@ type Host struct {
 	Settings settings.Node
 	// CatchUp paces what the node sends to replicas that are behind or being repaired.
 	CatchUp *throttle.Limiter
+	Disk    *diskspace.Watcher
 	// Changed is called when a replica starts or stops leading, gains an in-sync follower, or
 	// fails. It must not block.
 	Changed func()
@@ -127,6 +129,10 @@ func (r *Replica) start(c Config) (err error) {
 		CommitTimeout:   commitTimeout,
 		Campaign:        c.Campaign,
 		Reluctant:       func() bool { return r.stopping.Load() || r.damage.Err() != nil },
+		Disk:            r.host.Disk,
+		CatchUp:         r.host.CatchUp,
+		StallTimeout:    r.host.Settings.DiskTimeout,
+		OnStall:         func(g *raftgroup.Group) { g.Fail(errDiskHung) }, // so that its clients are told to go elsewhere
 		OnJoin:          r.host.Changed,
 		Logger:          c.Logger,
 	})

@@ -31,7 +31,8 @@ type Write struct {
 	lead      *Lead
 	token     token
 	acks      Acks
-	minInSync int // 0 unless min.insync.replicas applies
+	minInSync int           // 0 unless min.insync.replicas applies
+	follows   *types.Offset // for a batch from a backup: where the log must end before it
 	done      chan struct{}
 
 	// Guarded by the replica's lock until done is closed.
@@ -97,6 +98,9 @@ func (l *Lead) checkInSync(minInSync int, tooFew error) error {
 
 func (l *Lead) submit(ctx context.Context, w *Write) (*Write, error) {
 	r := l.r
+	if w.kind == seglog.KindRecords && !r.group.HasRoom(l.term) {
+		return nil, ErrDiskFull
+	}
 	r.mu.Lock()
 	if r.lead != l || l.paused {
 		r.mu.Unlock()
@@ -135,7 +139,13 @@ func (l *Lead) sequence(t token, e *seglog.Entry) *Write {
 	delete(l.queued, t)
 	l.appended = append(l.appended, w)
 	w.index = e.Index
-	if w.kind == seglog.KindRecords {
+	switch {
+	case w.follows != nil:
+		var fresh bool
+		if fresh, w.err = l.sequencer.AdmitRestored(w.data, *w.follows); !fresh {
+			w.kind = seglog.KindEmpty
+		}
+	case w.kind == seglog.KindRecords:
 		l.admit(w, w.data)
 	}
 	if e.Kind = w.kind; e.Kind != seglog.KindEmpty {
@@ -221,7 +231,7 @@ func (w *Write) awaitCopies(ctx context.Context) error {
 	l, group := w.lead, w.lead.r.group
 	for {
 		progressed := group.Progressed()
-		if w.minInSync <= group.Roster().Majority() || group.Copies(l.term, w.index) >= w.minInSync {
+		if group.Copies(l.term, w.index) >= w.minInSync {
 			return nil
 		}
 		if err := l.checkInSync(w.minInSync, ErrNotEnoughReplicasAfterAppend); err != nil {

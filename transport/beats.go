@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/internal/wire"
@@ -20,9 +21,9 @@ type beat struct {
 // pulse answers a beat. The receiving node gives it without waiting for the group's Raft loop, so
 // one group that is busy with its disk does not hold up the answers of all the others.
 type pulse struct {
-	instance  uint64 // of the endpoint, and different after each restart; 0 if there is none
-	term      types.Term
-	reluctant bool // it would rather not lead
+	instance uint64 // of the endpoint, and different after each restart; 0 if there is none
+	term     types.Term
+	Condition
 }
 
 // beatBatch is the beats that leave for a peer together.
@@ -131,7 +132,8 @@ func (m *Mesh) serveBeats(from types.NodeID, body []byte) ([]byte, error) {
 		}
 		w.Uint(answer.instance)
 		w.Uint(uint64(answer.term))
-		w.Bool(answer.reluctant)
+		w.Bool(answer.Reluctant)
+		w.Byte(byte(answer.Disk))
 	}
 	return w.Encoded(), nil
 }
@@ -159,7 +161,7 @@ func decodePulses(body []byte, count int) ([]pulse, error) {
 	r := wire.NewReader(body)
 	pulses := make([]pulse, count)
 	for i := range pulses {
-		pulses[i] = pulse{instance: r.Uint(), term: types.Term(r.Uint()), reluctant: r.Bool()}
+		pulses[i] = pulse{r.Uint(), types.Term(r.Uint()), Condition{r.Bool(), diskspace.Level(r.Byte())}}
 	}
 	return pulses, r.Finish()
 }

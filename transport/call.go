@@ -29,6 +29,16 @@ func (m *Mesh) Handle(method Method, h Handler) {
 
 // Call runs a method on a node, which may be this one. ErrUnreachable means that it did not run.
 func (m *Mesh) Call(ctx context.Context, node types.NodeID, method Method, body []byte) ([]byte, error) {
+	return m.call(ctx, laneCalls, node, method, body)
+}
+
+// CallBulk is Call for a method that answers with log entries, up to MaxBulkBytes. No other call
+// waits behind them.
+func (m *Mesh) CallBulk(ctx context.Context, node types.NodeID, method Method, body []byte) ([]byte, error) {
+	return m.call(ctx, laneBulk, node, method, body)
+}
+
+func (m *Mesh) call(ctx context.Context, l lane, node types.NodeID, method Method, body []byte) ([]byte, error) {
 	if node == m.Self().Node {
 		return m.runHandler(ctx, node, method, body)
 	}
@@ -46,7 +56,7 @@ func (m *Mesh) Call(ctx context.Context, node types.NodeID, method Method, body 
 	var w wire.Writer
 	w.Text(string(method))
 	w.Uint(uint64(timeout))
-	reply, err := p.links[laneCalls].request(ctx, maxCallTime, kindCall, w.Encoded(), body)
+	reply, err := p.links[l].request(ctx, maxCallTime, kindCall, w.Encoded(), body)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +71,7 @@ func (m *Mesh) Call(ctx context.Context, node types.NodeID, method Method, body 
 	return answer, nil
 }
 
-func (m *Mesh) serveCall(ctx context.Context, from types.NodeID, request []byte) ([]byte, error) {
+func (m *Mesh) serveCall(ctx context.Context, from inboundKey, request []byte) ([]byte, error) {
 	r := wire.NewReader(request)
 	method, timeout, body := Method(r.Text()), time.Duration(min(r.Uint(), uint64(maxCallTime))), r.Rest()
 	if err := r.Finish(); err != nil {
@@ -69,9 +79,13 @@ func (m *Mesh) serveCall(ctx context.Context, from types.NodeID, request []byte)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	answer, err := m.runHandler(ctx, from, method, body)
-	if len(answer) > MaxCallBytes {
-		err = fmt.Errorf("answer of %d bytes is above the limit of %d", len(answer), MaxCallBytes)
+	answer, err := m.runHandler(ctx, from.node, method, body)
+	limit := MaxCallBytes
+	if from.lane == laneBulk {
+		limit = MaxBulkBytes
+	}
+	if len(answer) > limit {
+		err = fmt.Errorf("answer of %d bytes is above the limit of %d", len(answer), limit)
 	}
 	var w wire.Writer
 	w.Bool(err == nil)

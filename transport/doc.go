@@ -7,5 +7,6 @@
 //
 // The transport sees every message of hashicorp/raft, so it is also where that library's gaps are
 // closed: it bounds an append in bytes, keeps a follower's commit index off unproven entries,
-// tracks followers' progress, and confirms leadership for reads.
+// tracks followers' progress, confirms leadership for reads, silences a leader whose disk hangs, and
+// has a follower copy what appends can no longer bring it.
 package transport

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/types"
 )
 
@@ -19,11 +20,30 @@ type Host interface {
 	Term() types.Term
 	// Replicates reports whether the instance still leads in a term, with a member in its group.
 	Replicates(term types.Term, to types.Member) bool
-	// Reluctant reports whether the instance would rather not be handed the leadership.
-	Reluctant() bool
+	// Condition returns what the instance tells its leader of itself.
+	Condition() Condition
+	// Stalled reports whether a write to the instance's disk is overdue.
+	Stalled() bool
 	// Progressed says that a follower has taken an append, and whether it has thereby caught up
 	// for the first time in this term.
 	Progressed(joined bool)
+
+	// Floor returns the last entry that appends can no longer carry, or the zero Floor. It only rises.
+	Floor() Floor
+	// Reach reports whether the log holds a leader's floor. If not, it sets out to get it.
+	Reach(leader types.Member, floor Floor) bool
+
+	// Withholds reports whether an append must wait until its follower has room for it.
+	Withholds(to types.Member, req *raft.AppendEntriesRequest) bool
+	// Pace holds back an append of some size for as long as the limit on catching up demands.
+	Pace(to types.Member, req *raft.AppendEntriesRequest, size int) error
+}
+
+// Condition is how a replica is doing.
+type Condition struct {
+	// Reluctant says that it would rather not be handed the leadership.
+	Reluctant bool
+	Disk      diskspace.Level
 }
 
 // Payloads lets a log hand Raft its entries without their data. Raft loads as many entries as an
@@ -144,8 +164,8 @@ func (*Endpoint) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
-// InstallSnapshot refuses. Every log is kept from its first entry, so appends can bring a
-// follower all of it; a snapshot would make one count as caught up without the records.
+// InstallSnapshot refuses. A follower that installed one would count as caught up without the
+// records. One that is behind the leader's Floor is told to reach that instead.
 func (*Endpoint) InstallSnapshot(raft.ServerID, raft.ServerAddress, *raft.InstallSnapshotRequest,
 	*raft.InstallSnapshotResponse, io.Reader,
 ) error {

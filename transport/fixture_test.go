@@ -71,6 +71,9 @@ type fakeRaft struct {
 	*Endpoint
 	currentTerm atomic.Uint64
 	deposed     atomic.Bool
+	stalled     atomic.Bool
+	floor       atomic.Uint64
+	summoned    atomic.Int64 // calls
 	replicates  atomic.Int64 // calls
 }
 
@@ -82,9 +85,17 @@ func newFakeRaft(t *testing.T, m *Mesh, group types.RaftGroup) *fakeRaft {
 	return r
 }
 
-func (r *fakeRaft) Term() types.Term { return types.Term(r.currentTerm.Load()) }
-func (r *fakeRaft) Reluctant() bool  { return false }
-func (r *fakeRaft) Progressed(bool)  {}
+func (r *fakeRaft) Term() types.Term     { return types.Term(r.currentTerm.Load()) }
+func (r *fakeRaft) Condition() Condition { return Condition{} }
+func (r *fakeRaft) Stalled() bool        { return r.stalled.Load() }
+func (r *fakeRaft) Floor() Floor         { return Floor{types.Index(r.floor.Load()), 2} }
+func (r *fakeRaft) Reach(_ types.Member, f Floor) bool {
+	r.summoned.Add(1)
+	return r.Floor().Index >= f.Index
+}
+func (r *fakeRaft) Withholds(types.Member, *raft.AppendEntriesRequest) bool  { return false }
+func (r *fakeRaft) Pace(types.Member, *raft.AppendEntriesRequest, int) error { return nil }
+func (r *fakeRaft) Progressed(bool)                                          {}
 
 func (r *fakeRaft) Replicates(types.Term, types.Member) bool {
 	r.replicates.Add(1)

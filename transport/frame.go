@@ -27,6 +27,7 @@ const (
 	kindPreVote    frameKind = 6
 	kindTimeoutNow frameKind = 7
 	kindCall       frameKind = 8
+	kindReach      frameKind = 9
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -112,14 +113,18 @@ const (
 	laneNone = laneCount // the connection ends after the handshake
 )
 
-// MaxCallBytes bounds the body of a call, and of its answer.
-const MaxCallBytes = 16 << 20
+const (
+	// MaxCallBytes bounds the body of a call, and of its answer.
+	MaxCallBytes = 16 << 20
+	// MaxBulkBytes bounds the answer to a bulk call. It has room for the largest entry of a log.
+	MaxBulkBytes = 33 << 20
+)
 
 // frameLimit bounds the body of a frame on the lane.
 func (l lane) frameLimit() int {
 	switch l {
 	case laneBulk:
-		return 33 << 20 // the largest entry of a log, and its envelope
+		return MaxBulkBytes + 1<<10
 	case laneCalls:
 		return MaxCallBytes + 1<<10
 	default:

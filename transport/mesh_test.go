@@ -172,7 +172,7 @@ func FuzzMessages(f *testing.F) {
 	f.Add(byte(kindHello), hello{1, 1, laneBulk, Identity{Cluster: "c", Listed: []types.NodeID{1}}}.encode())
 	f.Add(byte(kindReply), verdict{1, 2, true, 3, false}.encode())
 	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
-		_, _ = m.serveRequest(t.Context(), 1, frameKind(kind), bytes.Clone(body))
+		_, _ = m.serveRequest(t.Context(), inboundKey{node: 1}, frameKind(kind), bytes.Clone(body))
 		_, _ = decodeHello(body)
 		_, _ = decodeVerdict(body)
 		_, _ = decodePulses(body, 2)

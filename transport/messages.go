@@ -134,7 +134,8 @@ func DecodeConfiguration(encoded []byte) (c raft.Configuration, err error) {
 	return raft.DecodeConfiguration(encoded), nil
 }
 
-// ballot is the body of a vote, a pre-vote, or an order to stand for election (its term only).
+// ballot is the body of a vote, a pre-vote, an order to reach a floor, or one to stand for election
+// (its term only).
 type ballot struct {
 	term, lastIndex, lastTerm uint64
 	transfer                  bool

@@ -16,8 +16,7 @@ type Progress struct {
 	Match types.Index
 	// CaughtUp is the latest time whose commit index the follower has reached; zero if none.
 	CaughtUp time.Time
-	// Reluctant says that it would rather not be handed the leadership.
-	Reluctant bool
+	Condition
 }
 
 type follower struct {
@@ -62,7 +61,7 @@ func (e *Endpoint) heard(m types.Member, term, theirs types.Term, instance uint6
 		e.followers[m] = f
 	}
 	if f.instance != instance { // it has restarted, and forgotten the commit index
-		*f = follower{instance: instance, Progress: Progress{CaughtUp: f.CaughtUp}}
+		*f = follower{instance: instance, Progress: Progress{CaughtUp: f.CaughtUp, Condition: Condition{Disk: f.Disk}}}
 	}
 	f.answered = later(f.answered, sent)
 	return f
@@ -145,7 +144,7 @@ func (e *Endpoint) beat(ctx context.Context, to target, term types.Term, urgent 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if f := e.heard(to.Member, term, p.term, p.instance, asked); f != nil {
-		f.Reluctant = p.reluctant
+		f.Condition = p.Condition
 	}
 	return p, nil
 }

@@ -20,8 +20,14 @@ func (m *Mesh) serveRaft(ctx context.Context, from types.NodeID, kind frameKind,
 		return verdict{}.encode(), nil
 	}
 	// Raft obeys an order to stand for election from whichever leader, however long deposed.
-	if kind == kindTimeoutNow && (term < e.host.Term() || e.host.Reluctant()) {
+	if kind == kindTimeoutNow && (term < e.host.Term() || e.host.Condition().Reluctant) {
 		return verdict{instance: e.instance}.encode(), nil
+	}
+	switch req := request.(type) {
+	case summons:
+		return e.obey(ctx, rt.sender(from), req).encode(), nil
+	case *raft.AppendEntriesRequest:
+		skipArchived(req, e.host.Floor())
 	}
 	return e.deliver(ctx, request).encode(), nil
 }
@@ -43,6 +49,8 @@ func decodeRaft(from types.NodeID, kind frameKind, body []byte) (rt route, term 
 		}
 	case kindPreVote:
 		request = &raft.RequestPreVoteRequest{RPCHeader: header, Term: b.term, LastLogIndex: b.lastIndex, LastLogTerm: b.lastTerm}
+	case kindReach:
+		request = summons{types.Term(b.term), Floor{types.Index(b.lastIndex), types.Term(b.lastTerm)}}
 	default:
 		request = &raft.TimeoutNowRequest{RPCHeader: header}
 	}
@@ -88,7 +96,7 @@ func (e *Endpoint) verdictOf(response any) verdict {
 
 // receiveBeat passes a beat on as Raft's heartbeat, unless a message is waiting for Raft already.
 func (e *Endpoint) receiveBeat(leader types.Member, term types.Term) pulse {
-	answer := pulse{instance: e.instance, term: e.host.Term(), reluctant: e.host.Reluctant()}
+	answer := pulse{instance: e.instance, term: e.host.Term(), Condition: e.host.Condition()}
 	if term >= answer.term {
 		heartbeat := &raft.AppendEntriesRequest{RPCHeader: rpcHeader(leader), Term: uint64(term)}
 		select {

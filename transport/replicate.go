@@ -12,7 +12,11 @@ import (
 // maxAppendBytes bounds the entries of one append, unless the first alone is larger.
 const maxAppendBytes = 4 << 20
 
-var errDeposed = errors.New("the leader has been deposed")
+var (
+	errDeposed  = errors.New("the leader has been deposed")
+	errStalled  = errors.New("the leader's disk does not answer")
+	errWithheld = errors.New("the follower has no room")
+)
 
 // AppendEntries implements raft.Transport.
 //
@@ -22,6 +26,10 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	to, err := e.resolve(id)
 	if err != nil {
 		return err
+	}
+	// Raft sends heartbeats while its main loop waits for the disk, and so would lead for good.
+	if e.host.Stalled() {
+		return errStalled
 	}
 	term := types.Term(req.Term)
 	if isHeartbeat(req) {
@@ -34,7 +42,7 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	if e.host.Term() != term {
 		return errDeposed
 	}
-	if e.saysNothingNew(to.Member, req) {
+	if !e.belowFloor(req) && e.saysNothingNew(to.Member, req) {
 		*resp = raft.AppendEntriesResponse{Term: req.Term, Success: true, LastLog: req.PrevLogEntry}
 		return nil
 	}
@@ -45,13 +53,16 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	}
 	size := e.shorten(req)
 	for {
+		if e.belowFloor(req) {
+			return e.summon(to, req, resp)
+		}
 		v, err := e.sendAppend(to, req, size)
 		if err == nil {
 			e.host.Progressed(e.noteAppend(to.Member, req, v, asked))
 			*resp = raft.AppendEntriesResponse{Term: v.term, Success: v.accepted, LastLog: v.lastIndex, NoRetryBackoff: v.noBackoff}
 			return nil
 		}
-		if !isAway(err) || !e.awaitReturn(to, term) {
+		if !isAway(err) && !errors.Is(err, errWithheld) || !e.awaitReturn(to, term) {
 			return err
 		}
 	}
@@ -84,6 +95,12 @@ func (e *Endpoint) shorten(req *raft.AppendEntriesRequest) int {
 func (e *Endpoint) sendAppend(to target, req *raft.AppendEntriesRequest, size int) (verdict, error) {
 	if !to.peer.links[laneBulk].connected() {
 		return verdict{}, ErrUnreachable
+	}
+	if e.host.Withholds(to.Member, req) {
+		return verdict{}, errWithheld
+	}
+	if err := e.host.Pace(to.Member, req, size); err != nil {
+		return verdict{}, err
 	}
 	cost := int64(min(size, maxBytesToPeer))
 	if err := to.peer.bulk.Acquire(e.ctx, cost); err != nil {

@@ -83,7 +83,7 @@ func (m *Mesh) serveConn(raw net.Conn) error {
 		}
 		requests.Go(func() {
 			defer budget.Release(cost)
-			if reply, err := m.serveRequest(c.ctx, other.Node, h.kind(), body); err != nil {
+			if reply, err := m.serveRequest(c.ctx, key, h.kind(), body); err != nil {
 				c.cancel(err)
 			} else {
 				c.send(kindReply, h.id(), reply)
@@ -133,12 +133,12 @@ func (m *Mesh) forgetInbound(key inboundKey, c *conn) {
 }
 
 // serveRequest returns the reply. An error means that the peer broke the protocol.
-func (m *Mesh) serveRequest(ctx context.Context, from types.NodeID, kind frameKind, body []byte) ([]byte, error) {
+func (m *Mesh) serveRequest(ctx context.Context, from inboundKey, kind frameKind, body []byte) ([]byte, error) {
 	switch kind {
 	case kindBeats:
-		return m.serveBeats(from, body)
-	case kindAppend, kindVote, kindPreVote, kindTimeoutNow:
-		return m.serveRaft(ctx, from, kind, body)
+		return m.serveBeats(from.node, body)
+	case kindAppend, kindVote, kindPreVote, kindTimeoutNow, kindReach:
+		return m.serveRaft(ctx, from.node, kind, body)
 	case kindCall:
 		return m.serveCall(ctx, from, body)
 	default:

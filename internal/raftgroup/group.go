@@ -12,7 +12,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
+	"highwater/internal/throttle"
 	"highwater/internal/types"
 	"highwater/transport"
 )
@@ -25,6 +27,25 @@ type Log interface {
 	DeleteRange(first, last uint64) error
 }
 
+// Archive is what a Group must know of a log of records, whose older part Raft does not see.
+// See transport.Host for the first two methods.
+type Archive interface {
+	Floor() transport.Floor
+	Reach(leader types.Member, floor transport.Floor) bool
+	// HoldsRecords reports whether an entry is of the kind that a full disk does without.
+	HoldsRecords(entry *raft.Log) bool
+	// Appended returns the bytes that the log has gained since the instance started.
+	Appended() int64
+}
+
+// noArchive is that of a log which keeps every entry.
+type noArchive struct{}
+
+func (noArchive) Floor() transport.Floor                   { return transport.Floor{} }
+func (noArchive) Reach(types.Member, transport.Floor) bool { return false }
+func (noArchive) Appended() int64                          { return 0 }
+func (noArchive) HoldsRecords(*raft.Log) bool              { return false }
+
 // Config is what a Group needs.
 type Config struct {
 	ID types.RaftGroup
@@ -35,6 +56,8 @@ type Config struct {
 	Log        Log
 	// Payloads is for a Log whose entries come without their data, and nil otherwise.
 	Payloads transport.Payloads
+	// Archive is for a partition's Log, and nil otherwise.
+	Archive Archive
 	// Apply gets committed commands and configurations, in order. An error stops the Group.
 	Apply func([]*raft.Log) error
 	// Recovered is how far the state machine has come before the start.
@@ -52,6 +75,14 @@ type Config struct {
 	// Reluctant reports whether the instance refuses to be handed the leadership. It still votes,
 	// and stands for election when there is no leader. It must not block.
 	Reluctant func() bool
+	// Disk says how much room the node has, and CatchUp paces appends to followers that are behind.
+	// Both may be nil.
+	Disk    *diskspace.Watcher
+	CatchUp *throttle.Limiter
+	// StallTimeout, if set, is how long a write may take before a leader falls silent, so that its
+	// followers elect another. It then calls OnStall, if that is set.
+	StallTimeout time.Duration
+	OnStall      func(*Group)
 	// OnJoin, if set, is called when a follower first catches up in a term. It must not block.
 	OnJoin func()
 	Logger hclog.Logger
@@ -76,10 +107,15 @@ type Group struct {
 	roleChanged notify.Signal
 	progressed  notify.Signal
 	roster      atomic.Pointer[Roster]
+	stalls      atomic.Int32 // writes that are overdue
+	pacer       pacer
 }
 
 // Start opens the instance, and founds the group if this node is among its founders.
 func Start(c Config) (*Group, error) {
+	if c.Archive == nil {
+		c.Archive = noArchive{}
+	}
 	g := &Group{config: c, self: c.Mesh.Self().Member, started: make(chan struct{})}
 	g.self.Generation = c.Generation
 	var err error
@@ -222,22 +258,3 @@ func (g *Group) Submit(ctx context.Context, data, extensions []byte) error {
 // wasQueued tells a command that Raft took from one that timed out at its door, without waiting.
 // Only the second kind has a future that is complete from the start, and that is a plain value.
 func wasQueued(future raft.Future) bool { return reflect.TypeOf(future).Kind() == reflect.Pointer }
-
-// host is the Group as its transport sees it.
-type host Group
-
-func (h *host) Term() types.Term { return (*Group)(h).Term() }
-func (h *host) Reluctant() bool  { return h.config.Reluctant() }
-
-func (h *host) Replicates(term types.Term, to types.Member) bool {
-	<-h.started
-	g := (*Group)(h)
-	return g.Leads(term) && g.Roster().Has(to)
-}
-
-func (h *host) Progressed(joined bool) {
-	h.progressed.Notify()
-	if joined && h.config.OnJoin != nil {
-		h.config.OnJoin()
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -44,7 +45,13 @@ func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
 		if err == nil {
 			return nil
 		}
-		if errors.Is(err, raft.ErrLogNotFound) && l.beyondEnd(index) {
+		archived := types.Index(index) <= l.g.config.Archive.Floor().Index && index > 0
+		if errors.Is(err, raft.ErrLogNotFound) && archived && l.g.isLeader() {
+			// Raft would turn to a snapshot. The transport sees where the append starts, and sends none of it.
+			*entry = raft.Log{Index: index, Type: raft.LogNoop}
+			return nil
+		}
+		if errors.Is(err, raft.ErrLogNotFound) && (archived || l.beyondEnd(index)) {
 			return raft.ErrLogNotFound // bare, as Raft compares with ==
 		}
 		l.g.Fail(fmt.Errorf("read entry %d: %w", index, err))
@@ -52,6 +59,15 @@ func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
 	// The instance is cut off, so this made-up entry reaches neither a peer nor the state machine.
 	*entry = raft.Log{Index: index, Type: raft.LogNoop}
 	return nil
+}
+
+func (g *Group) isLeader() bool {
+	select {
+	case <-g.started:
+		return g.raft.State() == raft.Leader
+	default:
+		return false
+	}
 }
 
 // beyondEnd reports whether an entry that was not found is rightly absent. It looks twice, as a
@@ -74,11 +90,30 @@ func (l guardedLog) DeleteRange(first, last uint64) error {
 // write makes a change unless the Group has ended, and ends it if the change fails.
 func (g *Group) write(what string, change func() error) error {
 	if g.ctx.Err() == nil {
+		defer g.watchForStall()()
 		if err := change(); err != nil {
 			g.Fail(fmt.Errorf("%s: %w", what, err))
 		}
 	}
 	return g.Err()
+}
+
+// watchForStall counts a write as overdue from the StallTimeout until done is called.
+func (g *Group) watchForStall() (done func()) {
+	if g.config.StallTimeout == 0 {
+		return func() {}
+	}
+	overdue := time.AfterFunc(g.config.StallTimeout, func() {
+		g.stalls.Add(1)
+		if g.isLeader() && g.config.OnStall != nil {
+			g.config.OnStall(g)
+		}
+	})
+	return func() {
+		if !overdue.Stop() {
+			g.stalls.Add(-1)
+		}
+	}
 }
 
 // stateMachine passes committed entries to the Group's owner.

@@ -36,6 +36,7 @@ type Node struct {
 	ScrubInterval  time.Duration
 	// Rates are in bytes per second, and 0 is no limit.
 	CleanerRate, ScrubRate, CatchUpRate int64
+	MaxMoves                            int
 	MinFreeBytes                        int64
 	DiskTimeout                         time.Duration
 
@@ -135,6 +136,11 @@ var ownTable = table[Node]{
 		key: "replica.catchup.bytes.per.second", initial: "256MiB",
 		doc:  "The most that a node sends in a second to replicas that are catching up. 0 is no limit.",
 		bind: func(n *Node) value { return size(&n.CatchUpRate, 0, units.TiB) },
+	},
+	{
+		key: "replica.moves.max", initial: "8",
+		doc:  "How many of the partitions that a node leads copy themselves to new replicas at once, in moves.",
+		bind: func(n *Node) value { return count(&n.MaxMoves, 1, 10_000) },
 	},
 	{
 		key: "log.disk.min.free.bytes", initial: "256MiB",

@@ -116,7 +116,8 @@ func TestTopicOverridesNodeOverridesDefault(t *testing.T) {
 	}
 	set := map[string]string{"segment.bytes": plain, "from.a.newer.release": "1"}
 
-	want := Topic{MaxMessageBytes: 1048588, MinInSyncReplicas: 1, SegmentBytes: 1 << 20, SegmentAge: time.Hour}
+	want := DefaultNode().TopicDefaults
+	want.SegmentBytes, want.SegmentAge = 1<<20, time.Hour
 	if got := n.TopicDefaults.With(set); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -1,0 +1,2 @@
+// Package diskspace watches the free space under a data directory, and keeps a reserve there.
+package diskspace

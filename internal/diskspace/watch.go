@@ -1,0 +1,97 @@
+package diskspace
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sys/unix"
+
+	"highwater/internal/notify"
+	"highwater/internal/units"
+)
+
+const (
+	// interval is short, as a fast disk takes in tens of megabytes meanwhile.
+	interval = 50 * time.Millisecond
+	// reserveName holds space for the day that another program takes all the rest.
+	reserveName = ".reserve"
+	maxReserve  = 64 * units.MiB
+)
+
+// Watcher knows a directory's Level. A nil one always has Ample room.
+type Watcher struct {
+	dir    string
+	floor  int64
+	logger hclog.Logger
+	level  atomic.Uint32
+
+	reserved bool // or that was tried
+}
+
+// Watch takes a first look at a directory, and so frees the reserve if it is needed to start.
+func Watch(dir string, floor int64, logger hclog.Logger) *Watcher {
+	w := &Watcher{dir: dir, floor: floor, logger: logger}
+	w.check()
+	return w
+}
+
+// Level returns the level as last seen.
+func (w *Watcher) Level() Level {
+	if w == nil {
+		return Ample
+	}
+	return Level(w.level.Load())
+}
+
+// Run keeps the Level up to date until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	for notify.Sleep(ctx, interval) {
+		w.check()
+	}
+}
+
+func (w *Watcher) check() {
+	var stat unix.Statfs_t
+	if unix.Statfs(w.dir, &stat) != nil || stat.Blocks == 0 {
+		return // writes will tell what is wrong, and some file systems have no size
+	}
+	free := int64(stat.Bavail * uint64(stat.Bsize))
+	old := w.Level()
+	level := old.next(free, w.floor)
+	w.level.Store(uint32(level))
+	switch {
+	case old == Ample && level != Ample:
+		w.logger.Warn("the disk is nearly full, so new records are refused; trim topics or add space",
+			"directory", w.dir, "free_bytes", free, "log.disk.min.free.bytes", w.floor)
+	case old != Ample && level == Ample:
+		w.logger.Info("the disk has room again", "free_bytes", free)
+	}
+	if err := w.keepReserve(free); err != nil {
+		w.logger.Warn("cannot keep a reserve of disk space", "error", err)
+	}
+}
+
+func (w *Watcher) keepReserve(free int64) error {
+	path, size := filepath.Join(w.dir, reserveName), min(w.floor/4, maxReserve)
+	switch {
+	case free < w.floor/4:
+		w.reserved = false
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	case !w.reserved && size > 0 && free >= w.floor+w.floor/8+size:
+		w.reserved = true
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		return errors.Join(allocate(f, size), f.Close())
+	}
+	return nil
+}

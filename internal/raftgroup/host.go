@@ -1,0 +1,36 @@
+package raftgroup
+
+import (
+	"highwater/internal/diskspace"
+	"highwater/internal/types"
+	"highwater/transport"
+)
+
+// host is the Group as its transport sees it.
+type host Group
+
+func (h *host) Term() types.Term       { return (*Group)(h).Term() }
+func (h *host) Stalled() bool          { return h.stalls.Load() > 0 }
+func (h *host) Floor() transport.Floor { return h.config.Archive.Floor() }
+
+func (h *host) Reach(leader types.Member, floor transport.Floor) bool {
+	return h.config.Archive.Reach(leader, floor)
+}
+
+func (h *host) Condition() transport.Condition {
+	disk := h.config.Disk.Level()
+	return transport.Condition{Reluctant: h.config.Reluctant() || disk != diskspace.Ample || h.Stalled(), Disk: disk}
+}
+
+func (h *host) Replicates(term types.Term, to types.Member) bool {
+	<-h.started
+	g := (*Group)(h)
+	return g.Leads(term) && g.Roster().Has(to)
+}
+
+func (h *host) Progressed(joined bool) {
+	h.progressed.Notify()
+	if joined && h.config.OnJoin != nil {
+		h.config.OnJoin()
+	}
+}
