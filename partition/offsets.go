@@ -48,7 +48,7 @@ func (r *Replica) ListOffset(ctx context.Context, t types.Timestamp, epoch types
 	if t < 0 || t > newest {
 		return noMatch, nil
 	}
-	e, found, err := r.log.FindTime(t, v.commitIndex)
+	e, found, err := r.log.FindTime(t, 0, v.commitIndex)
 	if err != nil {
 		return noMatch, r.failedRead(err)
 	} else if !found {

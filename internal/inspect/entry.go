@@ -88,11 +88,12 @@ func (e *entry) decodeBatch(s seglog.Stored, withRecords bool) error {
 		e.Batch.Producer = &producer{b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.LastSequence()}
 	}
 	// The batch's own checksum does not cover its base offset.
-	if b.BaseOffset() != s.BaseOffset || b.NextOffset() != s.NextOffset {
+	// A gap may come before it, left by compaction or brought along by a restore.
+	if b.BaseOffset() < s.BaseOffset || b.NextOffset() != s.NextOffset {
 		return fmt.Errorf("the batch has offsets %s, but its place in the log is %s",
 			offsetRange(b.BaseOffset(), b.NextOffset()), offsetRange(s.BaseOffset, s.NextOffset))
 	}
-	if !withRecords {
+	if e.BaseOffset = b.BaseOffset(); !withRecords {
 		return nil
 	}
 	for r, err := range b.Records() {

@@ -114,7 +114,7 @@ func TestInspectPrintsEntriesAndRecords(t *testing.T) {
           offset 1  2023-11-14T22:13:20.000Z  key null  value ""
        4     2  records        2                      83  1 record, codec none, 2023-11-14T22:13:20.000Z
           offset 2  2023-11-14T22:13:20.000Z  key "\x1b[2J\u009b\u202e\n"  value "\xff\x00"  header "h"=null
-orders-0: 1 segment, 523B, 4 entries, 3 records, log end offset 3
+orders-0: 1 segment, 535B, 4 entries, 3 records, log end offset 3
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -53,14 +53,15 @@ func TestVerifyChecksPayloads(t *testing.T) {
 	spec := batchtest.Spec{Values: []string{"v"}}
 	flipped, misplaced := records(0, spec), records(5, spec)
 	flipLastByte(flipped.Data)
+	misplaced.NextOffset++
 	for want, e := range map[string]seglog.Entry{
 		"checksum":                    flipped,
-		"its place in the log is 0-5": misplaced,
+		"its place in the log is 0-6": misplaced,
 		"unknown kind 255":            other(seglog.KindCommand, 0, []byte{255}),
 		"configuration":               other(seglog.KindConfiguration, 0, []byte{0xc1}),
 	} {
 		_, err := run(Verify, writeLog(t, t.TempDir(), e), Options{})
-		wantError(t, err, firstSegment+" is damaged at byte 60: entry 1", want)
+		wantError(t, err, firstSegment+" is damaged at byte 72: entry 1", want)
 	}
 }
 

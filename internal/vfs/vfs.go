@@ -51,19 +51,23 @@ const TempSuffix = ".tmp"
 // WriteFileAtomic durably replaces the file at path. A crash leaves the old contents or the new.
 // Calls for one path must not overlap.
 func WriteFileAtomic(fs FS, path string, data []byte) error {
-	temp := path + TempSuffix
-	err := writeSynced(fs, temp, data)
-	if err == nil {
-		err = fs.Rename(temp, path)
+	if err := WriteSynced(fs, path+TempSuffix, data); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = fs.Remove(temp) // Only frees the space: the next call overwrites a leftover.
+	return Publish(fs, path)
+}
+
+// Publish is the second half of WriteFileAtomic: it durably renames path+TempSuffix to path.
+func Publish(fs FS, path string) error {
+	if err := fs.Rename(path+TempSuffix, path); err != nil {
+		_ = fs.Remove(path + TempSuffix) // Only frees the space: the next call overwrites a leftover.
 		return err
 	}
 	return fs.SyncDir(filepath.Dir(path))
 }
 
-func writeSynced(fs FS, path string, data []byte) error {
+// WriteSynced writes a file and syncs its contents, but not its name. If that fails, it removes the file.
+func WriteSynced(fs FS, path string, data []byte) error {
 	f, err := fs.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
@@ -71,7 +75,10 @@ func writeSynced(fs FS, path string, data []byte) error {
 	if err = f.WriteAt(0, data); err == nil {
 		err = f.Sync()
 	}
-	return errors.Join(err, f.Close())
+	if err = errors.Join(err, f.Close()); err != nil {
+		_ = fs.Remove(path) // Only frees the space.
+	}
+	return err
 }
 
 // ReadFile returns the whole file at path.

@@ -1,7 +1,6 @@
 package seglog
 
 import (
-	"crypto/rand"
 	"fmt"
 	"os"
 	"time"
@@ -29,7 +28,9 @@ func (l *Log) Append(entries []Entry) error {
 		n := l.fitting(entries)
 		var err error
 		if n == 0 {
-			err = l.roll()
+			if err = l.roll(); err != nil && l.stopped == nil {
+				err = l.poison(err) // The caller cannot tell how many of its entries were written.
+			}
 		} else {
 			err = l.write(entries[:n])
 		}
@@ -46,17 +47,10 @@ func (l *Log) prepare(entries []Entry) error {
 	at, term := l.written.end, l.written.last.Term
 	for i := range entries {
 		e := &entries[i]
-		e.Size = len(e.Data)
-		if e.Kind != KindRecords {
-			e.MaxTimestamp = types.NoTimestamp
+		if err := e.complete(); err != nil {
+			return err
 		}
-		switch {
-		case !e.Kind.known():
-			return fmt.Errorf("entry %d is of unknown %v", e.Index, e.Kind)
-		case e.Size > MaxEntryBytes:
-			return fmt.Errorf("entry %d has %d bytes, and the limit is %d", e.Index, e.Size, MaxEntryBytes)
-		}
-		if err := at.admits(e.Header, term); err != nil {
+		if err := at.admits(e.Header, term, false); err != nil {
 			return err
 		}
 		at, term = at.after(e.Header), e.Term
@@ -128,6 +122,17 @@ func encodeFrames(entries []Entry, salt uint32, position int64, synced types.Ind
 	return buffers
 }
 
+// Roll seals the active segment, unless it is empty. If there is no room for the next, it fails
+// without poisoning the log.
+func (l *Log) Roll() error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if l.stopped != nil || l.written.end.index == l.activeSegment().first {
+		return l.stopped
+	}
+	return l.roll()
+}
+
 // roll seals the active segment and starts the next. The sync comes first, so that the mere
 // existence of a segment proves that all before it are whole.
 func (l *Log) roll() error {
@@ -135,12 +140,15 @@ func (l *Log) roll() error {
 		return err
 	}
 	old, end := l.activeSegment(), l.written.end
-	s, err := l.createSegment(segmentHeader{
+	s, err := l.stageSegment(segmentHeader{
 		segmentName: segmentName{base: end.offset, first: end.index},
-		ordinal:     old.header.Load().ordinal + 1,
+		ordinal:     old.header.Load().nextOrdinal(),
 		prevTerm:    l.written.last.Term,
 	})
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if err = vfs.Publish(l.fs, s.path(segmentSuffix)); err == nil {
 		err = l.activate(s)
 	}
 	if err != nil {
@@ -156,14 +164,11 @@ func (l *Log) roll() error {
 	return nil
 }
 
-// createSegment makes an empty segment file. It appears with its whole header or not at all.
-func (l *Log) createSegment(h segmentHeader) (*segment, error) {
-	var salt [4]byte
-	_, _ = rand.Read(salt[:]) // It never fails.
-	h.salt, h.created = le.Uint32(salt[:]), types.Timestamp(l.now().UnixMilli())
-	s := &segment{segmentName: h.segmentName, dir: l.dir, size: segmentHeaderSize, index: emptyIndex(h.segmentName)}
-	s.header.Store(&h)
-	return s, vfs.WriteFileAtomic(l.fs, s.path(segmentSuffix), h.encode())
+// stageSegment writes an empty segment for vfs.Publish, so that it appears with its whole header or not at all.
+func (l *Log) stageSegment(h segmentHeader) (*segment, error) {
+	h.span, h.salt, h.created = 1, newSalt(), types.Timestamp(l.now().UnixMilli())
+	s := newSegment(l.dir, h)
+	return s, vfs.WriteSynced(l.fs, s.path(segmentSuffix)+vfs.TempSuffix, h.encode())
 }
 
 // activate opens a segment for writing, in place of one that is synced.

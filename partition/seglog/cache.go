@@ -112,6 +112,20 @@ func (c *logCache) dropFrom(i types.Index) {
 	}
 }
 
+// dropThrough forgets entry i and all before it.
+func (c *logCache) dropThrough(i types.Index) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.tail) > 0 && c.tail[0].Index <= i {
+		c.evictOldest()
+	}
+	for _, w := range slices.Clone(c.ahead) {
+		if w.frames[0].Index <= i {
+			c.dropWindow(w)
+		}
+	}
+}
+
 func (c *logCache) dropTail(i types.Index) {
 	keep := sort.Search(len(c.tail), func(n int) bool { return c.tail[n].Index >= i })
 	for _, t := range c.tail[keep:] {

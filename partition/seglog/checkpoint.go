@@ -52,36 +52,20 @@ func readCheckpoint(fs vfs.FS, path string) (Checkpoint, error) {
 // absent reports whether err is about a file that the log can do without: missing or damaged.
 func absent(err error) bool { return errors.Is(err, os.ErrNotExist) || isCorrupt(err) }
 
-// newestCheckpoint returns the latest intact checkpoint, or one with index 0.
-func (d *directory) newestCheckpoint(fs vfs.FS) (Checkpoint, error) {
-	recovery, err := readCheckpoint(fs, d.join(recoveryName))
-	if err != nil && !absent(err) {
-		return Checkpoint{}, err
-	}
-	for _, n := range slices.Backward(d.bases) {
-		if n.first-1 <= recovery.Index {
-			break
-		}
-		if base, err := readCheckpoint(fs, d.join(n.fileName(checkpointSuffix))); !absent(err) {
-			return base, err
-		}
-	}
-	return recovery, nil
-}
-
 // Recovered returns the newest usable checkpoint that Open found.
 func (l *Log) Recovered() (Checkpoint, bool) { return l.recovered, l.recovered.Index > 0 }
 
 // SaveCheckpoint durably records the state after the committed entry c.Index. Later calls of Open
 // read the log only from there on, and nothing up to there can be truncated. If a segment starts
-// at c.Index+1, the checkpoint is kept for good as its base; otherwise it replaces an older one.
+// at c.Index+1, the checkpoint is kept with it as its base; otherwise it replaces an older one.
 //
 // It may run beside any other call. A failure does not poison the log, and it may be tried again.
 func (l *Log) SaveCheckpoint(c Checkpoint) error {
 	if c.Index == 0 {
 		return nil // The state before the first entry is known without a file.
 	}
-	if err := l.saveCheckpoint(c); err != nil {
+	// Below the floor a checkpoint is of no use, and the floor may pass it at any time.
+	if err := l.saveCheckpoint(c); err != nil && c.Index >= l.Floor().Index {
 		return fmt.Errorf("checkpoint of %s at entry %d: %w", l.dir, c.Index, err)
 	}
 	return nil
@@ -108,11 +92,33 @@ func (l *Log) saveCheckpoint(c Checkpoint) error {
 	if err := l.storeIndexes(c.Index); err != nil {
 		return err
 	}
+	return l.writeCheckpoint(name, c)
+}
+
+// writeCheckpoint needs saveMu.
+func (l *Log) writeCheckpoint(name string, c Checkpoint) error {
 	if err := vfs.WriteFileAtomic(l.fs, filepath.Join(l.dir, name), c.encode()); err != nil {
 		return err
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.saved = max(l.saved, c.Index)
+	switch name {
+	case recoveryName:
+		l.loose.recovery = c.Index
+	case spareName:
+		l.loose.spare = c.Index
+	default:
+		l.segments[l.segmentOf(c.Index+1)].hasBase = true
+	}
 	return nil
+}
+
+// Saved returns the index of the newest checkpoint on disk, or 0.
+func (l *Log) Saved() types.Index {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.saved
 }
 
 // commit shields the entries up to i from truncation. It returns the name for a checkpoint at i,

@@ -74,7 +74,7 @@ func (h *history) read(l *Log, r *rand.Rand) error {
 		return mismatch("Read(%d, %d) gave %d entries, %v", from, through, len(got), err)
 	}
 	at := types.Timestamp(r.IntN(len(m)*10 + 200))
-	e, _, err = l.FindTime(at, through)
+	e, _, err = l.FindTime(at, 0, through)
 	if want, _ := m.findTime(at, through); err != nil || !sameEntry(e, want) {
 		return mismatch("FindTime(%d, %d) = %+v, %v", at, through, e.Header, err)
 	}

@@ -87,7 +87,7 @@ func TestOpenAndMemoryDoNotGrowWithTheLog(t *testing.T) {
 				t.Errorf("Open of %d entries in segments of %d bytes made %d reads of %d bytes", entries, segmentBytes, c.reads, c.bytesRead)
 			}
 			for i := 1; i <= entries; i += 100 {
-				if e, _, err := l.FindTime(types.Timestamp(i), everything); err != nil || int(e.Index) != i {
+				if e, _, err := l.FindTime(types.Timestamp(i), 0, everything); err != nil || int(e.Index) != i {
 					t.Fatalf("FindTime(%d) = %+v, %v", i, e.Header, err)
 				}
 			}
@@ -108,7 +108,7 @@ func TestLookupsReadLittle(t *testing.T) {
 			return entries[0], err
 		},
 		"time": func(i int) (Entry, error) {
-			e, _, err := l.FindTime(types.Timestamp(i), everything)
+			e, _, err := l.FindTime(types.Timestamp(i), 0, everything)
 			return e, err
 		},
 	} {

@@ -125,7 +125,7 @@ func servesOnlyTruth(l *Log, m model) error {
 		if !isCorrupt(err) && (len(got) == 0 || !isPrefix(got, m.read(want.NextOffset-1, everything, 1<<20, true))) {
 			return mismatch("Read(%d) gave %d entries that are no prefix, %v", want.NextOffset-1, len(got), err)
 		}
-		e, _, err = l.FindTime(want.MaxTimestamp, everything)
+		e, _, err = l.FindTime(want.MaxTimestamp, 0, everything)
 		if first, _ := m.findTime(want.MaxTimestamp, everything); !isCorrupt(err) && !sameEntry(e, first) {
 			return mismatch("FindTime(%d) = %+v, %v", want.MaxTimestamp, e.Header, err)
 		}
@@ -192,7 +192,7 @@ func TestEachWitnessAloneExposesDamage(t *testing.T) {
 
 	for name, f := range map[string]files{
 		"the mark":        plain.flipped(last, inLastEntry),
-		"a checkpoint":    checkpointed.without(markName).flipped(last, inLastEntry),
+		"a checkpoint":    checkpointed.without(markName).flipped(last, inLastButOne+1),
 		"a later frame":   plain.without(markName).flipped(last, inLastButOne),
 		"a later segment": plain.without(markName).flipped(first, len(plain[first])-1),
 		"a frame far behind zeroed headers": plain.without(markName).with(last, slices.Concat(

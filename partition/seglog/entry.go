@@ -19,6 +19,10 @@ const (
 	KindConfiguration                 // the members of the Raft group
 )
 
+// kindGap is the frame that ends a sparse segment whose last entry was removed. So every segment
+// reaches up to the next, and one that lost its end is noticed. It never leaves the package.
+const kindGap Kind = 0xff
+
 var kindNames = [...]string{
 	KindRecords: "records", KindCommand: "command", KindEmpty: "empty",
 	KindNoop: "noop", KindConfiguration: "configuration",
@@ -51,10 +55,25 @@ type Header struct {
 	Size int
 }
 
-// Entry is one entry of the Raft log. Nobody may change Data once it is appended or returned.
+// Entry is one entry of the log. Nobody may change Data once it is appended or returned.
 type Entry struct {
 	Header
 	Data []byte
+}
+
+// complete fills in what the log derives from an entry, and checks that it can be stored.
+func (e *Entry) complete() error {
+	e.Size = len(e.Data)
+	if e.Kind != KindRecords {
+		e.MaxTimestamp = types.NoTimestamp
+	}
+	switch {
+	case !e.Kind.known():
+		return fmt.Errorf("entry %d is of unknown %v", e.Index, e.Kind)
+	case e.Size > MaxEntryBytes:
+		return fmt.Errorf("entry %d has %d bytes, and the limit is %d", e.Index, e.Size, MaxEntryBytes)
+	}
+	return nil
 }
 
 var (

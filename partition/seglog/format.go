@@ -18,6 +18,7 @@ const (
 	indexMagic      = "HWIX"
 	checkpointMagic = "HWCP"
 	markMagic       = "HWSY"
+	manifestMagic   = "HWMF"
 )
 
 var (

@@ -9,12 +9,12 @@ import (
 )
 
 var (
-	exampleHeader = segmentHeader{segmentName: segmentName{base: 10, first: 7}, ordinal: 2, prevTerm: 3, created: 1_700_000_000_000, salt: 0xa1b2c3d4}
+	exampleHeader = segmentHeader{segmentName: segmentName{base: 10, first: 7}, ordinal: 2, span: 1, prevTerm: 3, created: 1_700_000_000_000, salt: 0xa1b2c3d4}
 	exampleFrame  = frame{
 		Header:   Header{Index: 7, Term: 4, Kind: KindRecords, NextOffset: 12, MaxTimestamp: 1_700_000_000_001, Size: 5},
 		position: segmentHeaderSize, payloadSum: checksum([]byte("hello")), synced: 6,
 	}
-	exampleSlot       = cursor{index: 9, offset: 15, position: 70_000, maxTime: 1_700_000_000_002}
+	exampleSlot       = cursor{index: 9, offset: 15, position: 70_000, maxTime: 1_700_000_000_002, recordBytes: 69_000}
 	exampleCheckpoint = Checkpoint{Index: 6, Term: 3, State: []byte("state")}
 )
 
@@ -24,9 +24,9 @@ func TestFormatIsPinned(t *testing.T) {
 		got  []byte
 		want string
 	}{
-		{exampleHeader.encode(), "48575347010000006a5ecc970a000000000000000700000000000000020000000000000003000000000000000068e5cf8b010000d4c3b2a16af2ea7e"},
-		{exampleFrame.appendTo(nil, exampleHeader.salt), "28f7baf2050000004cbb719a01000000070000000000000004000000000000000c000000000000000168e5cf8b0100000600000000000000"},
-		{appendSlot(preamble(indexMagic), exampleSlot, exampleHeader.salt, 0), "48574958010000008eb2790e09000000000000000f0000000000000070110100000000000268e5cf8b010000016e4a1d"},
+		{exampleHeader.encode(), "48575347010000006a5ecc970a0000000000000007000000000000000200000000000000010000000000000003000000000000000068e5cf8b01000000000000d4c3b2a1d3a3de03"},
+		{exampleFrame.appendTo(nil, exampleHeader.salt), "e5cc9942050000004cbb719a01000000070000000000000004000000000000000c000000000000000168e5cf8b0100000600000000000000"},
+		{appendSlot(preamble(indexMagic), exampleSlot, exampleHeader.salt, 0), "48574958010000008eb2790e09000000000000000f0000000000000070110100000000000268e5cf8b010000880d010000000000fc9f6884"},
 		{exampleCheckpoint.encode(), "4857435001000000c3019470060000000000000003000000000000007374617465abe55341"},
 		{encodeMark(6), "4857535901000000c055ee4d06000000000000007ecd0598"},
 	} {

@@ -40,7 +40,7 @@ func decodeFrame(b []byte, salt uint32, position int64) (frame, error) {
 	if Kind(tag) == 0 || sum != placedChecksum(salt, position, b[checksumSize:frameHeaderSize]) {
 		return frame{}, errChecksum
 	}
-	if !Kind(tag).known() || tag>>8 != 0 || size > MaxEntryBytes {
+	if !Kind(tag).known() && Kind(tag) != kindGap || tag>>8 != 0 || size > MaxEntryBytes {
 		return frame{}, fmt.Errorf("a frame of type %#x and %d bytes: %w", tag, size, ErrNewerFormat)
 	}
 	return frame{
@@ -58,29 +58,32 @@ func decodeFrame(b []byte, salt uint32, position int64) (frame, error) {
 	}, nil
 }
 
-// cursor is the place before an entry. All its fields rise together along a segment.
+// cursor is the place before an entry. All its fields rise together along a segment. In a sparse
+// segment, the entry's index may be above the cursor's.
 type cursor struct {
 	index    types.Index
 	offset   types.Offset
 	position int64
 	// maxTime is the latest timestamp in the segment before this place.
 	maxTime types.Timestamp
+	// recordBytes is the size of the frames of records in the segment before this place.
+	recordBytes int64
 }
 
 // after returns the place behind the entry h, which stands at c.
 func (c cursor) after(h Header) cursor {
-	return cursor{
-		index:    h.Index + 1,
-		offset:   h.NextOffset,
-		position: c.position + frameHeaderSize + int64(h.Size),
-		maxTime:  max(c.maxTime, h.MaxTimestamp),
+	size := frameHeaderSize + int64(h.Size)
+	c.index, c.offset, c.position, c.maxTime = h.Index+1, h.NextOffset, c.position+size, max(c.maxTime, h.MaxTimestamp)
+	if h.Kind == KindRecords {
+		c.recordBytes += size
 	}
+	return c
 }
 
 // admits checks that h can stand at c, behind an entry of the given term.
-func (c cursor) admits(h Header, term types.Term) error {
+func (c cursor) admits(h Header, term types.Term, sparse bool) error {
 	switch {
-	case h.Index != c.index:
+	case h.Index < c.index, h.Index > c.index && !sparse:
 		return fmt.Errorf("entry %d stands where entry %d belongs", h.Index, c.index)
 	case h.Term < term:
 		return fmt.Errorf("entry %d goes back from term %d to %d", h.Index, term, h.Term)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	slotSize = 36
+	slotSize = 44
 	// defaultIndexInterval is the least distance between slots, and about the most that a lookup skips.
 	defaultIndexInterval = 64 << 10
 )
@@ -32,13 +32,16 @@ type sparseIndex struct {
 
 func emptyIndex(n segmentName) sparseIndex { return sparseIndex{loaded: true, last: n.start()} }
 
+func (x *sparseIndex) newest() cursor {
+	if n := len(x.pending); n > 0 {
+		return x.pending[n-1]
+	}
+	return x.last
+}
+
 // note gives the entry at c a slot if it is far enough from the one before.
 func (x *sparseIndex) note(c cursor, interval int64) {
-	newest := x.last
-	if n := len(x.pending); n > 0 {
-		newest = x.pending[n-1]
-	}
-	if c.position-newest.position >= interval {
+	if c.position-x.newest().position >= interval {
 		x.pending = append(x.pending, c)
 	}
 }
@@ -60,17 +63,18 @@ func slotPosition(n int) int64 { return preambleSize + int64(n)*slotSize }
 // appendSlot encodes slot number n. The segment's salt ties it to that very file.
 func appendSlot(b []byte, c cursor, salt uint32, n int) []byte {
 	start := len(b)
-	b = appendUint64s(b, uint64(c.index), uint64(c.offset), uint64(c.position), uint64(c.maxTime))
+	b = appendUint64s(b, uint64(c.index), uint64(c.offset), uint64(c.position), uint64(c.maxTime), uint64(c.recordBytes))
 	return le.AppendUint32(b, placedChecksum(salt, slotPosition(n), b[start:]))
 }
 
 func decodeSlot(b []byte, salt uint32, n int) (cursor, bool) {
 	r := fields(b[:slotSize])
 	c := cursor{
-		index:    types.Index(r.uint64()),
-		offset:   types.Offset(r.uint64()),
-		position: int64(r.uint64()),
-		maxTime:  types.Timestamp(r.uint64()),
+		index:       types.Index(r.uint64()),
+		offset:      types.Offset(r.uint64()),
+		position:    int64(r.uint64()),
+		maxTime:     types.Timestamp(r.uint64()),
+		recordBytes: int64(r.uint64()),
 	}
 	return c, r.uint32() == placedChecksum(salt, slotPosition(n), b[:slotSize-checksumSize]) && c.position > segmentHeaderSize
 }

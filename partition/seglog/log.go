@@ -42,25 +42,31 @@ type Log struct {
 	cache         *logCache
 	recovered     Checkpoint
 
-	writeMu sync.Mutex // guards the next three fields, and is held for every change to a segment file
+	writeMu sync.Mutex // guards the next three fields, and is held for every append and truncation
 	active  vfs.File   // the last segment
 	mark    mark
 	stopped error // why no change is possible: ErrClosed, or a wrapped ErrPoisoned
 
-	saveMu sync.Mutex  // guards saved, and is held for every change to an index or checkpoint file
-	saved  types.Index // of the newest checkpoint on disk
+	// saveMu guards unfinished, and is held for every swap and every change to an index or checkpoint file.
+	saveMu     sync.Mutex
+	unfinished *swap // has taken effect in memory, but a disk error kept it from the files
 
-	// mu guards the rest, and is never held during I/O. The fields from segments on change only
+	// mu guards the rest, and is never held during I/O. The fields from written on change only
 	// with writeMu held too, so the writer reads them without mu.
 	mu        sync.RWMutex
 	limits    Limits
 	committed types.Index // known from checkpoints
-	segments  []*segment  // oldest first; there is at least one, and only the last can be empty
-	size      int64       // of all segments
-	written   tip
-	synced    tip    // always in the last segment
-	cuts      uint64 // counts truncations, so that a reader can tell that it raced with one
-	closed    bool
+	saved     types.Index // of the newest checkpoint on disk
+	loose     looseCheckpoints
+	floor     Header // the entry before a segment, or zero
+	// segments are oldest first. There is at least one, and only the last can be empty. The writer
+	// changes the list above the committed entries, and swaps change it below.
+	segments []*segment
+	cuts     uint64 // counts truncations and swaps, so that a reader can tell that it raced with one
+	size     int64  // of all segments
+	written  tip
+	synced   tip // always in the last segment
+	closed   bool
 }
 
 // tip is an end of the log.
@@ -76,11 +82,22 @@ func (l *Log) SetLimits(limits Limits) {
 	l.limits = limits
 }
 
-// Last returns the header of the last entry, or a zero Header if there is none.
+// Last returns the header of the last entry, or the floor if there is none above it.
 func (l *Log) Last() Header {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
+	if l.written.last.Index == l.floor.Index {
+		return l.floor
+	}
 	return l.written.last
+}
+
+// Floor returns the index, term and next offset of the entry that ends the archive, as one of
+// KindEmpty, or a zero Header. The entries above it are all there, as they were appended.
+func (l *Log) Floor() Header {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.floor
 }
 
 // Start returns the index and the offset at which the log starts, even if it is empty.
@@ -109,7 +126,18 @@ func (l *Log) segmentOf(i types.Index) int {
 	return max(0, sort.Search(len(l.segments), func(n int) bool { return l.segments[n].first > i })-1)
 }
 
-func (l *Log) activeSegment() *segment { return l.segments[len(l.segments)-1] }
+// holds reports whether s is still a segment of the log.
+func (l *Log) holds(s *segment) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.segments[l.segmentOf(s.first)] == s
+}
+
+func (l *Log) activeSegment() *segment {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.segments[len(l.segments)-1]
+}
 
 // Close syncs the log, unless it is poisoned, and releases its files and its part of the cache.
 // Once it returns, the log changes no file. A second call does nothing.

@@ -170,7 +170,7 @@ func TestEmptyAndClosedLog(t *testing.T) {
 	_, entryErr := l.Entry(1)
 	_, headerErr := l.Header(1)
 	_, readErr := l.Read(0, everything, 100, true)
-	_, _, findErr := l.FindTime(0, everything)
+	_, _, findErr := l.FindTime(0, 0, everything)
 	for i, err := range []error{entryErr, headerErr, readErr, findErr, l.Append(nil), l.Sync(), l.TruncateFrom(1), l.SaveCheckpoint(m.checkpoint(1))} {
 		if !errors.Is(err, ErrClosed) {
 			t.Errorf("call %d on a closed log: %v", i, err)

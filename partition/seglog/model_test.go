@@ -188,7 +188,7 @@ func (m model) compareLookups(l *Log, r *rand.Rand) error {
 		return mismatch("Read(%d, %d, %d, %t) gave %d entries, %v; want %d", from, through, maxBytes, one, len(got), err, len(want))
 	}
 	at := types.Timestamp(r.IntN(len(m)*10+120) - 2)
-	e, ok, err := l.FindTime(at, through)
+	e, ok, err := l.FindTime(at, 0, through)
 	if want, wantOK := m.findTime(at, through); err != nil || ok != wantOK || !sameEntry(e, want) {
 		return mismatch("FindTime(%d, %d) = %+v, %t, %v; want %+v", at, through, e.Header, ok, err, want.Header)
 	}

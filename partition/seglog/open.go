@@ -12,9 +12,12 @@ import (
 const defaultCacheBytes = 8 << 20
 
 // Open recovers the log in an existing directory, or starts one there. It ignores files that are
-// not the log's, and reads entries only from the newest checkpoint on. It cuts off a torn tail
-// and syncs the rest. If it meets damage, it returns a *CorruptError and has changed no file.
-func Open(dir string, o Options) (*Log, error) {
+// not the log's, and reads entries only from the newest checkpoint on. It finishes an interrupted
+// swap, removes drafts, cuts off a torn tail and syncs the rest. If it meets damage,
+// it returns a *CorruptError and has changed no file.
+func Open(dir string, o Options) (*Log, error) { return open(dir, o, false) }
+
+func open(dir string, o Options, keepDrafts bool) (*Log, error) {
 	if o.Cache == nil {
 		o.Cache = NewCache(defaultCacheBytes)
 	}
@@ -29,7 +32,7 @@ func Open(dir string, o Options) (*Log, error) {
 		cache:         &logCache{Cache: o.Cache},
 		limits:        o.Limits,
 	}
-	r := recovery{Log: l}
+	r := recovery{Log: l, keepDrafts: keepDrafts}
 	if err := r.examine(); err != nil {
 		return nil, err
 	}
@@ -43,6 +46,7 @@ func Open(dir string, o Options) (*Log, error) {
 // recovery fills in a Log that nobody else can see yet.
 type recovery struct {
 	*Log
+	keepDrafts bool
 	found      *directory
 	markIntact bool
 	proven     types.Index // entries up to here are known to have been synced
@@ -57,32 +61,36 @@ func (r *recovery) examine() (err error) {
 	if err := r.found.checkEnds(); err != nil || len(r.found.segments) == 0 {
 		return err
 	}
-	r.segments = r.found.segments
+	r.segments, r.floor = r.found.segments, r.found.manifest.floor
 	for _, s := range r.segments {
-		info, err := r.fs.Stat(s.path(segmentSuffix))
+		info, err := r.fs.Stat(r.found.locate(s.fileName(segmentSuffix)))
 		if err != nil {
 			return err
 		}
 		s.size = info.Size
 	}
 
-	marked, err := readMark(r.fs, r.found.join(markName))
+	marked, err := readMark(r.fs, r.found.locate(markName))
 	if r.markIntact = err == nil; err != nil && !absent(err) {
 		return err
 	}
-	if r.recovered, err = r.found.newestCheckpoint(r.fs); err != nil {
+	if r.recovered, r.loose, err = r.found.newestCheckpoint(r.fs); err != nil {
+		return err
+	}
+	if err := r.found.checkRecoverable(r.recovered); err != nil {
 		return err
 	}
 	r.saved, r.committed = r.recovered.Index, r.recovered.Index
 	r.proven = max(marked, r.committed)
 
-	first := r.segmentOf(r.committed)
+	first := r.segmentOf(max(r.committed, r.floor.Index+1))
+	r.written.last = r.floor
 	for n := first; n < len(r.segments); n++ {
 		if err := r.replaySegment(n, n == first); err != nil {
 			return err
 		}
 	}
-	return r.checkNoGap(first)
+	return r.checkNoGap()
 }
 
 func (r *recovery) replaySegment(n int, first bool) error {
@@ -92,17 +100,20 @@ func (r *recovery) replaySegment(n int, first bool) error {
 		return err
 	}
 	defer w.close()
+	if err := s.checkDense(); err != nil {
+		return err
+	}
 	s.index = emptyIndex(s.segmentName)
-	if !first {
+	if !first || s.first == r.floor.Index+1 {
 		if err := s.checkFollows(r.written.last.Term); err != nil {
 			return err
 		}
-	} else if file, ok := s.openIndex(r.fs); ok {
-		s.index.last, s.index.stored, _ = file.search(file.slots, atOrBefore(r.committed))
-		_ = file.Close()
+	}
+	if first {
+		r.skipCommitted(s)
 	}
 
-	w.at, r.provenEnd = s.index.last, segmentHeaderSize
+	w.at, w.applied, r.provenEnd = s.index.last, r.committed, segmentHeaderSize
 	visit := func(at cursor, e Entry) error {
 		s.index.note(at, r.indexInterval)
 		if r.written.last = e.Header; e.Index <= r.proven {
@@ -120,33 +131,44 @@ func (r *recovery) replaySegment(n int, first bool) error {
 	return err
 }
 
-// checkNoGap makes sure that no segment before number n is missing. Unless one is, it reads nothing.
-func (r *recovery) checkNoGap(n int) error {
-	if r.segments[n].header.Load().ordinal == uint64(n) {
+// skipCommitted takes the slots up to the checkpoint from the index file, so that replay starts there.
+func (r *recovery) skipCommitted(s *segment) {
+	if file, ok := s.openIndex(r.fs); ok {
+		s.index.last, s.index.stored, _ = file.search(file.slots, atOrBefore(r.committed))
+		_ = file.Close()
+	}
+}
+
+// checkNoGap makes sure that no segment between the first and the last is missing. As long as their
+// number is right, it reads nothing.
+func (r *recovery) checkNoGap() error {
+	if countGone(r.activeSegment(), len(r.segments)) == r.found.manifest.gone {
 		return nil
 	}
-	for i, s := range r.segments[:n+1] {
-		w, err := s.walk(r.fs, s.size, forHeaders)
+	var want uint64
+	for n, s := range r.segments {
+		h, err := s.readHeader(r.fs)
 		if err != nil {
 			return err
 		}
-		w.close()
-		if ordinal := s.header.Load().ordinal; ordinal != uint64(i) {
-			return corrupt(w.path, 0, "it is segment %d of the log, but %d are before it: a segment file is missing", ordinal, i)
+		if n > 0 && h.ordinal != want {
+			return corrupt(s.path(segmentSuffix), 0, "it is segment %d of the log, where segment %d belongs: a segment file is missing", h.ordinal, want)
 		}
+		want = h.nextOrdinal()
 	}
 	return nil
 }
 
 // settle makes what examine found durable, and opens the files for writing.
 func (r *recovery) settle() error {
-	for _, name := range r.found.temps {
-		if err := r.fs.Remove(r.found.join(name)); err != nil {
-			return err
-		}
+	if err := r.found.tidy(r.fs, r.keepDrafts); err != nil {
+		return err
 	}
 	if len(r.segments) == 0 {
-		s, err := r.createSegment(segmentHeader{segmentName: segmentName{first: 1}})
+		s, err := r.stageSegment(segmentHeader{segmentName: segmentName{first: 1}})
+		if err == nil {
+			err = vfs.Publish(r.fs, s.path(segmentSuffix))
+		}
 		if err != nil {
 			return err
 		}
@@ -162,8 +184,17 @@ func (r *recovery) settle() error {
 	for _, s := range r.segments {
 		r.size += s.size
 	}
-	_ = r.storeIndexes(r.committed) // Spares the next Open a long scan if an index was lost; a full disk may refuse.
+	r.mend()
 	return r.openMark()
+}
+
+// mend writes again what was lost of the files that the log can do without. A full disk may refuse.
+func (r *recovery) mend() {
+	_ = r.storeIndexes(r.committed) // Spares the next Open a long scan.
+	_ = r.keepSpare(r.floor.Index)
+	if r.found.degraded != nil {
+		_ = vfs.WriteFileAtomic(r.fs, r.found.join(manifestName), r.found.manifest.encode())
+	}
 }
 
 func (r *recovery) settleLastSegment() error {

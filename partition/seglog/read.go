@@ -2,6 +2,7 @@ package seglog
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"sort"
 
@@ -37,7 +38,7 @@ func (s *selection) add(e Entry) {
 	s.from, s.room = e.NextOffset, s.room-e.Size
 }
 
-// Read returns the KindRecords entries from the one that holds an offset up to the index through,
+// Read returns the KindRecords entries from the one that holds an offset, or else the next, up to the index through,
 // as long as their payloads fit maxBytes. With atLeastOne, the first need not fit.
 //
 // It never skips an entry: it stops before one that it cannot read, and fails if that is the
@@ -61,6 +62,13 @@ func (l *Log) gather(s *selection) error {
 		if !ok {
 			return err
 		}
+		if v.segment.first > s.through {
+			return nil
+		}
+		next = v.next
+		if end, known := l.end(v); known && end.recordBytes == 0 {
+			continue // So a run of emptied segments costs only its first reader any I/O.
+		}
 		ahead := forPayloads
 		ahead.limit = min(ahead.limit, max(s.room, forHeaders.limit))
 		err = l.walk(v, ahead, func(w *walker) error {
@@ -70,7 +78,6 @@ func (l *Log) gather(s *selection) error {
 		if err != nil || s.done {
 			return err
 		}
-		next = v.next
 	}
 }
 
@@ -113,16 +120,17 @@ func (l *Log) viewAtOffset(offset types.Offset, next types.Index) (v view, ok bo
 	return l.view(max(n, l.segmentOf(next))), true, nil
 }
 
-// FindTime returns the first KindRecords entry up to the index through whose MaxTimestamp is at
-// least t. Times need not rise along the log.
-func (l *Log) FindTime(t types.Timestamp, through types.Index) (Entry, bool, error) {
+// FindTime returns the first KindRecords entry whose MaxTimestamp is at least t, of those that end
+// beyond the offset from, up to the index through. Times need not rise along the log.
+func (l *Log) FindTime(t types.Timestamp, from types.Offset, through types.Index) (Entry, bool, error) {
 	e, err := consistently(l, func(uint64) (Entry, error) {
-		for next, _ := l.Start(); next <= through; {
-			v, err := l.viewOf(next)
-			if err != nil {
-				return Entry{}, err
+		next, start := l.Start()
+		for next <= through {
+			v, ok, err := l.viewAtOffset(max(from, start), next)
+			if !ok {
+				return Entry{}, cmp.Or(err, ErrNotFound)
 			}
-			if e, err := l.findTimeIn(v, t, through); !errors.Is(err, ErrNotFound) {
+			if e, err := l.findTimeIn(v, t, from, through); !errors.Is(err, ErrNotFound) {
 				return e, err
 			}
 			next = v.next
@@ -135,21 +143,18 @@ func (l *Log) FindTime(t types.Timestamp, through types.Index) (Entry, bool, err
 	return e, err == nil, err
 }
 
-func (l *Log) findTimeIn(v view, t types.Timestamp, through types.Index) (e Entry, err error) {
-	l.mu.RLock()
-	x := v.segment.index
-	l.mu.RUnlock()
-	if x.loaded && x.last.index == v.next && x.last.maxTime < t {
+func (l *Log) findTimeIn(v view, t types.Timestamp, from types.Offset, through types.Index) (e Entry, err error) {
+	if end, known := l.end(v); known && end.maxTime < t {
 		return Entry{}, ErrNotFound // All of the segment is earlier, and no file need be opened.
 	}
 	err = l.walk(v, forHeaders, func(w *walker) error {
-		w.at = l.seek(v, func(c cursor) bool { return c.maxTime < t })
+		w.at = l.seek(v, func(c cursor) bool { return c.maxTime < t || c.offset <= from })
 		for w.at.index < v.next && w.at.index <= through {
 			f, err := w.next()
 			if err != nil {
 				return err
 			}
-			if f.Kind == KindRecords && f.MaxTimestamp >= t {
+			if f.Kind == KindRecords && f.MaxTimestamp >= t && f.NextOffset > from {
 				e, err = w.entry(f)
 				return err
 			}

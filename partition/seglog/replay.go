@@ -2,6 +2,7 @@ package seglog
 
 import (
 	"errors"
+	"path/filepath"
 
 	"highwater/internal/types"
 )
@@ -18,10 +19,12 @@ func (w *walker) replay(visit func(cursor, Entry) error) error {
 		if err != nil {
 			return err
 		}
-		e, err := w.entry(f)
-		if err != nil {
-			w.at = at
-			return err
+		e := Entry{Header: f.Header}
+		if f.Index > w.applied {
+			if e, err = w.entry(f); err != nil {
+				w.at = at
+				return err
+			}
 		}
 		if err := visit(at, e); err != nil {
 			return err
@@ -38,7 +41,7 @@ func (w *walker) replaySealed(next segmentName, visit func(cursor, Entry) error)
 	switch {
 	case w.at.index < next.first:
 		return corrupt(w.path, w.at.position, "entries %d to %d are missing", w.at.index, next.first-1)
-	case w.at.index > next.first || w.at.offset != next.base:
+	case w.at.index > next.first || w.at.offset > next.base || w.at.offset < next.base && !w.sparse:
 		return corrupt(w.path, w.at.position, "it ends before entry %d and offset %d, where %s does not start",
 			w.at.index, w.at.offset, next.fileName(segmentSuffix))
 	}
@@ -85,6 +88,15 @@ func (w *walker) witnessed() (bool, error) {
 func (s *segment) checkFollows(term types.Term) error {
 	if h := s.header.Load(); h.prevTerm != term {
 		return corrupt(s.path(segmentSuffix), 0, "it follows term %d, but the segment before ends in term %d", h.prevTerm, term)
+	}
+	return nil
+}
+
+// checkDense checks the header of a segment above the floor.
+func (s *segment) checkDense() error {
+	if s.header.Load().sparse {
+		return corrupt(filepath.Join(s.dir, manifestName), 0, "it is missing or out of date: %s was rewritten, but lies above the floor",
+			s.fileName(segmentSuffix))
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 // Stored is an entry with its place on disk.
 type Stored struct {
 	Entry
-	// BaseOffset is the NextOffset of the entry before.
+	// BaseOffset is the NextOffset of the entry before, or the segment's base. A gap may follow it.
 	BaseOffset types.Offset
 	Path       string
 	Position   int64
@@ -26,7 +26,10 @@ type Report struct {
 	Segments int
 	Bytes    int64 // in the segment files
 	Entries  int64 // that were intact
-	Last     Header
+	// Start is where a log's first segment starts.
+	Start Boundary
+	// Floor and Last are as a Log gives them. Of a single segment, Last is its last entry.
+	Floor, Last Header
 	// Checkpoint is the index of the newest intact checkpoint, or 0.
 	Checkpoint types.Index
 	// Torn is what a crash left of an unfinished append, if anything. It is no damage.
@@ -35,6 +38,8 @@ type Report struct {
 	Damage []*CorruptError
 	// Rebuildable lists damage to other files. It costs no entry, since Open does without them.
 	Rebuildable []*CorruptError
+	// Degraded is damage to one of the manifest's two copies. Open mends it; the file must not be deleted.
+	Degraded *CorruptError
 }
 
 // TornTail is the end of the last segment, which Open would cut off.
@@ -64,12 +69,6 @@ func scan(fs vfs.FS, path string, indexInterval int64, visit func(Stored) error)
 		err = s.scanFile(path, info.Size)
 	}
 	return s.Report, err
-}
-
-// Exists reports whether the directory holds a log, or what is left of one.
-func Exists(fs vfs.FS, dir string) (bool, error) {
-	d, err := listDirectory(fs, dir)
-	return err == nil && d.used, err
 }
 
 type scanner struct {
@@ -106,12 +105,18 @@ func (s *scanner) scanDirectory(path string) error {
 	if err := note(&s.Damage, d.checkEnds()); err != nil {
 		return err
 	}
-	for n := range d.segments {
+	for n, seg := range d.segments {
+		if n == 0 {
+			s.Start = Boundary{First: seg.first, Base: seg.base}
+		}
+		if seg.first == s.Floor.Index+1 {
+			s.Last = s.Floor
+		}
 		if err := note(&s.Damage, s.scanSegment(d, n)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return note(&s.Damage, d.checkRecoverable(s.checkpoints[s.Checkpoint]))
 }
 
 func (s *scanner) scanFile(path string, size int64) error {
@@ -130,26 +135,31 @@ func (s *scanner) scanFile(path string, size int64) error {
 	return note(&s.Damage, s.scanSegment(d, n))
 }
 
-// survey reads the mark and every checkpoint. The listing comes after the two that change, so that
-// if the log is in use after all, they do not vouch for a segment that is newer than the listing.
+// survey reads the mark and every checkpoint. It lists the directory again after those that change, so
+// that if the log is in use after all, they do not vouch for a segment that is newer than the listing.
 func (s *scanner) survey(path string) (*directory, error) {
-	marked, err := readMark(s.fs, filepath.Join(path, markName))
-	if err := s.noteRebuildable(err); err != nil {
-		return nil, err
-	}
-	if err := s.addCheckpoint(filepath.Join(path, recoveryName)); err != nil {
-		return nil, err
-	}
 	d, err := listDirectory(s.fs, path)
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range d.bases {
-		if err := s.addCheckpoint(d.join(n.fileName(checkpointSuffix))); err != nil {
+	marked, err := readMark(s.fs, d.locate(markName))
+	if err := s.noteRebuildable(err); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{recoveryName, spareName} {
+		if err := s.addCheckpoint(d.locate(name)); err != nil {
 			return nil, err
 		}
 	}
-	s.proven = max(marked, s.Checkpoint)
+	if d, err = listDirectory(s.fs, path); err != nil {
+		return nil, err
+	}
+	for _, n := range d.bases {
+		if err := s.addCheckpoint(d.locate(n.fileName(checkpointSuffix))); err != nil {
+			return nil, err
+		}
+	}
+	s.proven, s.Floor, s.Degraded = max(marked, s.Checkpoint), d.manifest.floor, d.degraded
 	return d, nil
 }
 
@@ -164,7 +174,7 @@ func (s *scanner) addCheckpoint(path string) error {
 
 func (s *scanner) scanSegment(d *directory, n int) error {
 	seg := d.segments[n]
-	info, err := s.fs.Stat(seg.path(segmentSuffix))
+	info, err := s.fs.Stat(d.locate(seg.fileName(segmentSuffix)))
 	if err != nil {
 		return err
 	}
@@ -174,7 +184,13 @@ func (s *scanner) scanSegment(d *directory, n int) error {
 		return err
 	}
 	defer w.close()
-	if s.Last.Index+1 == seg.first {
+	archived := seg.first <= s.Floor.Index
+	if !archived && d.broken == nil {
+		if err := seg.checkDense(); err != nil {
+			return err
+		}
+	}
+	if !archived && !w.sparse && s.Last.Index+1 == seg.first {
 		if err := seg.checkFollows(s.Last.Term); err != nil {
 			return err
 		}
@@ -183,12 +199,15 @@ func (s *scanner) scanSegment(d *directory, n int) error {
 	want := emptyIndex(seg.segmentName)
 	visit := func(at cursor, e Entry) error {
 		want.note(at, s.indexInterval)
-		return s.entry(w.path, at, e)
+		return s.entry(w, at, e)
 	}
 	if n+1 == len(d.segments) {
 		err = s.replayLast(w, visit)
 	} else if err = w.replaySealed(d.segments[n+1].segmentName, visit); err == nil {
 		want.seal(w.at)
+	}
+	if !d.has(seg.fileName(indexSuffix)) {
+		return err
 	}
 	// Slots beyond the checkpoint may be torn, and Open ignores them.
 	durable := want.pending[:want.countPending(atOrBefore(s.Checkpoint))]
@@ -233,8 +252,8 @@ func (s *scanner) scanStray(path string, size int64) error {
 	if err != nil {
 		return err
 	}
-	w := &walker{file: file, path: path, salt: h.salt, size: size, ahead: forPayloads, at: h.start(), term: h.prevTerm}
-	return s.replayLast(w, func(at cursor, e Entry) error { return s.entry(path, at, e) })
+	w := h.walk(file, path, size, forPayloads)
+	return s.replayLast(w, func(at cursor, e Entry) error { return s.entry(w, at, e) })
 }
 
 func (s *scanner) replayLast(w *walker, visit func(cursor, Entry) error) error {
@@ -245,10 +264,13 @@ func (s *scanner) replayLast(w *walker, visit func(cursor, Entry) error) error {
 	return err
 }
 
-func (s *scanner) entry(path string, at cursor, e Entry) error {
-	if err := s.checkpoints[e.Index].checkEntry(path, at, e.Header); err != nil {
+func (s *scanner) entry(w *walker, at cursor, e Entry) error {
+	if e.Kind == kindGap {
+		return nil
+	}
+	if err := s.checkpoints[e.Index].checkEntry(w.path, at, e.Header); err != nil && !w.sparse {
 		return err
 	}
 	s.Entries, s.Last = s.Entries+1, e.Header
-	return s.visit(Stored{Entry: e, BaseOffset: at.offset, Path: path, Position: at.position})
+	return s.visit(Stored{Entry: e, BaseOffset: at.offset, Path: w.path, Position: at.position})
 }

@@ -9,7 +9,7 @@ import (
 // seek returns the last slot of the segment that is usable, or else the segment's start.
 // It rebuilds a damaged index, and does without it if that fails.
 func (l *Log) seek(v view, usable func(cursor) bool) cursor {
-	if best, ok := l.searchIndex(v, usable); ok {
+	if best, ok := l.searchIndex(v, usable); ok || !l.holds(v.segment) {
 		return best
 	}
 	l.saveMu.Lock()
@@ -74,7 +74,7 @@ func (l *Log) rebuildIndex(v view) bool {
 		end = s.index.last.index
 	}
 	l.mu.RUnlock()
-	if closed {
+	if closed || !l.holds(s) { // The index file's name may be another segment's by now.
 		return false
 	}
 
@@ -137,7 +137,7 @@ func (l *Log) storeSlots(s *segment, through types.Index) error {
 	l.mu.RLock()
 	stored, slots := x.stored, x.pending[:x.countPending(atOrBefore(through))]
 	l.mu.RUnlock()
-	if len(slots) == 0 {
+	if len(slots) == 0 || s.staged.Load() != 0 {
 		return nil
 	}
 	if err := s.writeSlots(l.fs, stored, slots); err != nil {

@@ -51,7 +51,7 @@ func (l *Log) tipBefore(i types.Index) (to tip, err error) {
 		to.end = w.at
 		return err
 	})
-	if err == nil && i > l.segments[0].first {
+	if err == nil && i > 1 {
 		to.last, err = l.Header(i - 1)
 	}
 	return to, err

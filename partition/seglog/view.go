@@ -5,7 +5,7 @@ import (
 )
 
 // view is one segment as it was at an instant. A reader takes a view under the lock and reads
-// without it. Appends leave a view true; after a truncation the reader starts again.
+// without it. Appends leave a view true; after a truncation or a swap the reader starts again.
 type view struct {
 	segment *segment
 	size    int64
@@ -21,7 +21,18 @@ func (l *Log) view(n int) view {
 	return v
 }
 
-// viewOf returns the segment that holds entry i.
+// end returns the place behind a segment's last entry, if that is known without I/O.
+func (l *Log) end(v view) (c cursor, ok bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if v.segment == l.segments[len(l.segments)-1] {
+		return l.written.end, true
+	}
+	c = v.segment.index.newest()
+	return c, v.segment.index.loaded && c.index == v.next
+}
+
+// viewOf returns the segment that holds entry i, or would if it had not been removed.
 func (l *Log) viewOf(i types.Index) (view, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -47,8 +58,8 @@ func (l *Log) walk(v view, ahead readAhead, f func(*walker) error) error {
 	return f(w)
 }
 
-// consistently repeats a read until no truncation has overlapped it, since such a read may have
-// met a cut file, or frames of two histories. The read is told the count of cuts that it started at.
+// consistently repeats a read until no truncation or swap has overlapped it, since such a read may have
+// met a cut or missing file, or frames of two histories. The read is told the count of cuts that it started at.
 func consistently[T any](l *Log, read func(cuts uint64) (T, error)) (T, error) {
 	for {
 		cuts, _ := l.generation()

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"highwater/internal/types"
 	"highwater/internal/vfs"
@@ -25,11 +24,14 @@ var (
 
 // walker reads the frames of one segment in order, and checks each against the one before.
 type walker struct {
-	file  vfs.File
-	path  string
-	salt  uint32
-	size  int64 // of the segment; nothing beyond is read
-	ahead readAhead
+	file   vfs.File
+	path   string
+	salt   uint32
+	sparse bool
+	size   int64 // of the segment; nothing beyond is read
+	ahead  readAhead
+	// applied is the entry up to which replay passes over payloads, as a checkpoint stands for them.
+	applied types.Index
 
 	at   cursor
 	term types.Term // no later entry has a lower one
@@ -43,11 +45,7 @@ type walker struct {
 
 // walk opens the first size bytes of the segment, at its first frame.
 func (s *segment) walk(fs vfs.FS, size int64, ahead readAhead) (*walker, error) {
-	path := s.path(segmentSuffix)
-	file, err := fs.OpenFile(path, os.O_RDONLY)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, corrupt(path, 0, "the file is missing")
-	}
+	file, err := s.open(fs)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +54,11 @@ func (s *segment) walk(fs vfs.FS, size int64, ahead readAhead) (*walker, error) 
 		_ = file.Close()
 		return nil, err
 	}
-	return &walker{file: file, path: path, salt: h.salt, size: size, ahead: ahead, at: s.start(), term: h.prevTerm}, nil
+	return h.walk(file, s.path(segmentSuffix), size, ahead), nil
+}
+
+func (h segmentHeader) walk(file vfs.File, path string, size int64, ahead readAhead) *walker {
+	return &walker{file: file, path: path, salt: h.salt, sparse: h.sparse, size: size, ahead: ahead, at: h.start(), term: h.prevTerm}
 }
 
 func (w *walker) close() { _ = w.file.Close() } // It was only read.
@@ -72,7 +74,7 @@ func (w *walker) next() (frame, error) {
 	if err != nil {
 		return frame{}, w.unreadable(position, w.at.index, "header", err)
 	}
-	if err := w.at.admits(f.Header, w.term); err != nil {
+	if err := w.at.admits(f.Header, w.term, w.sparse); err != nil {
 		return frame{}, corrupt(w.path, position, "%v", err)
 	}
 	w.at, w.term = w.at.after(f.Header), f.Term

@@ -32,18 +32,22 @@ type windowFrame struct {
 
 func (w *window) holds(i types.Index) bool { return w.frames[0].Index <= i && i < w.end.index }
 
-// Header returns the header of entry i without reading a large payload, or ErrNotFound.
+// Header returns the header of entry i without reading a large payload. At the floor it returns
+// Floor, which only stands for the entry. Below that, and beyond the last entry, it is ErrNotFound.
 func (l *Log) Header(i types.Index) (Header, error) {
 	if e, ok := l.cache.entry(i); ok {
 		return e.Header, nil
 	}
 	return consistently(l, func(cuts uint64) (Header, error) {
+		if floor := l.Floor(); i == floor.Index && i > 0 {
+			return floor, nil
+		}
 		f, err := l.locate(i, cuts)
 		return f.Header, err
 	})
 }
 
-// Entry returns entry i, or ErrNotFound. What comes from disk has passed its checksum.
+// Entry returns entry i if it is above the floor, or ErrNotFound. What comes from disk has passed its checksum.
 func (l *Log) Entry(i types.Index) (Entry, error) {
 	if e, ok := l.cache.entry(i); ok {
 		return e, nil
@@ -67,6 +71,9 @@ func (l *Log) Entry(i types.Index) (Entry, error) {
 
 // locate finds the frame of entry i in a window, which it reads if there is none.
 func (l *Log) locate(i types.Index, cuts uint64) (windowFrame, error) {
+	if i <= l.Floor().Index {
+		return windowFrame{}, ErrNotFound
+	}
 	near := l.cache.windowFor(i)
 	if near != nil && near.holds(i) {
 		return near.frames[i-near.frames[0].Index], nil
@@ -77,6 +84,9 @@ func (l *Log) locate(i types.Index, cuts uint64) (windowFrame, error) {
 	}
 	var read *window
 	err = l.walk(v, forHeaders, func(w *walker) (err error) {
+		if err := v.segment.checkDense(); err != nil {
+			return err
+		}
 		if near != nil && near.segment == v.segment {
 			w.at = near.end
 		} else {
