@@ -80,7 +80,10 @@ func (r *Replica) Fetch(ctx context.Context, q FetchQuery) (Fetched, error) {
 	}
 
 	entries, err := r.log.Read(q.Offset, v.commitIndex, q.MaxBytes, q.AtLeastOne)
-	if err != nil {
+	if errors.Is(err, seglog.ErrNotFound) { // trimmed since the view
+		r.Peek(v.read)
+		return Fetched{LogStart: v.logStart, HighWatermark: v.highWatermark}, ErrOffsetOutOfRange
+	} else if err != nil {
 		return Fetched{}, r.failedRead(err)
 	}
 	f.Batches = make([]batch.Batch, len(entries))

@@ -64,6 +64,15 @@ func (logStore) Size(entry *raft.Log) int {
 	return int(size)
 }
 
+// HoldsRecords implements raftgroup.Archive.
+func (logStore) HoldsRecords(entry *raft.Log) bool {
+	kind, _ := parseExtensions(entry)
+	return seglog.Kind(kind) == seglog.KindRecords
+}
+
+// Appended implements raftgroup.Archive.
+func (s logStore) Appended() int64 { return s.r.appended.Load() }
+
 // Load implements transport.Payloads. An index and a term name one entry for good, so the term
 // shows whether the log was cut back since GetLog.
 func (s logStore) Load(entry *raft.Log) ([]byte, error) {
@@ -132,11 +141,12 @@ func (r *Replica) prepare(logs []*raft.Log) ([]seglog.Entry, []*Write, error) {
 			next, e.MaxTimestamp = b.NextOffset(), b.MaxTimestamp()
 		}
 		e.NextOffset = next
+		r.appended.Add(int64(len(e.Data)))
 	}
 	return entries, writes, nil
 }
 
-// DeleteRange cuts off a tail that a new leader has overruled. Nothing else may be removed: the
+// DeleteRange cuts off a tail that a new leader has overruled. Raft may remove nothing else: the
 // log is the data.
 func (s logStore) DeleteRange(first, last uint64) error {
 	s.r.mu.RLock()

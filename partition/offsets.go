@@ -39,26 +39,55 @@ func (r *Replica) ListOffset(ctx context.Context, t types.Timestamp, epoch types
 	if err := l.View(ctx, func(s *fsm.State) { v.read(s); newest = s.MaxTimestamp() }); err != nil {
 		return noMatch, err
 	}
-	switch t {
-	case Latest:
+	switch {
+	case t == Latest:
 		return Listed{v.highWatermark, types.NoTimestamp, l.term.Epoch()}, nil
-	case MaxTimestamp:
-		t = newest
-	}
-	if t < 0 || t > newest {
+	case t == MaxTimestamp:
+		return r.findNewest(newest, v)
+	case t < 0 || t > newest:
 		return noMatch, nil
 	}
-	e, found, err := r.log.FindTime(t, 0, v.commitIndex)
-	if err != nil {
-		return noMatch, r.failedRead(err)
-	} else if !found {
-		return noMatch, nil
+	return r.findTime(t, v)
+}
+
+// findTime returns the first record at or after a time. The log start may lie within a batch.
+func (r *Replica) findTime(t types.Timestamp, v view) (Listed, error) {
+	for from := v.logStart; ; {
+		e, found, err := r.log.FindTime(t, from, v.commitIndex)
+		if err != nil {
+			return noMatch, r.failedRead(err)
+		} else if !found {
+			return noMatch, nil
+		}
+		b := batch.Batch(e.Data)
+		for record, err := range b.Outlines() {
+			if err != nil {
+				return noMatch, r.failedRead(err)
+			}
+			if record.Offset >= from && record.Timestamp >= t {
+				return Listed{record.Offset, record.Timestamp, b.LeaderEpoch()}, nil
+			}
+		}
+		from = e.NextOffset
 	}
-	offset, at, err := batch.Batch(e.Data).FindTime(t)
-	if err != nil {
-		return noMatch, r.failedRead(err)
+}
+
+// findNewest returns the first record with the largest timestamp. The largest that the log ever
+// held bounds a binary search, and as a rule ends it at once.
+func (r *Replica) findNewest(ever types.Timestamp, v view) (Listed, error) {
+	newest := noMatch
+	for high, t := ever, ever; newest.Timestamp < high; t = high - (high-newest.Timestamp-1)/2 {
+		listed, err := r.findTime(t, v)
+		switch {
+		case err != nil:
+			return noMatch, err
+		case listed == noMatch:
+			high = t - 1
+		default:
+			newest = listed
+		}
 	}
-	return Listed{offset, at, batch.Batch(e.Data).LeaderEpoch()}, nil
+	return newest, nil
 }
 
 // earliest needs no majority, so a consumer can start while the followers are away.

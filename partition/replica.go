@@ -57,12 +57,19 @@ const commitTimeout = 100 * time.Millisecond
 // closes it and opens another.
 type Replica struct {
 	host     *Host
+	id       types.RaftGroup
+	dir      string
 	logger   hclog.Logger
 	log      *seglog.Log
 	group    *raftgroup.Group
 	settings atomic.Pointer[settings.Topic]
 	damage   *Damage
 	stopping atomic.Bool // its node is
+
+	summoned chan types.NodeID // the leader whose floor to reach
+	copying  atomic.Bool       // from that leader
+	copied   *catchUp          // for Close to install
+	appended atomic.Int64      // bytes
 
 	checkpoints checkpointer
 	applied     notify.Signal
@@ -85,7 +92,10 @@ func Open(host *Host, c Config) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{host: host, logger: c.Logger, log: log, damage: c.Damage, state: fsm.NewState()}
+	r := &Replica{
+		host: host, id: c.Group, dir: c.Dir, logger: c.Logger, log: log, damage: c.Damage,
+		summoned: make(chan types.NodeID), state: fsm.NewState(),
+	}
 	r.Configure(c.Settings)
 	if err := r.start(c); err != nil {
 		return nil, errors.Join(err, log.Close())
@@ -120,6 +130,7 @@ func (r *Replica) start(c Config) (err error) {
 		Ballots:         r.host.Ballots,
 		Log:             logStore{r},
 		Payloads:        logStore{r},
+		Archive:         logStore{r},
 		Apply:           r.apply,
 		Recovered:       recovered,
 		Generation:      c.Generation,
@@ -140,6 +151,7 @@ func (r *Replica) start(c Config) (err error) {
 		return err
 	}
 	r.running.Go(r.followRole)
+	r.running.Go(r.answerSummons)
 	r.running.Go(func() { r.checkpoints.run(r.group) })
 	return nil
 }
@@ -149,6 +161,9 @@ func (r *Replica) start(c Config) (err error) {
 func (r *Replica) Close() error {
 	r.group.Stop()
 	r.running.Wait()
+	if r.copied != nil {
+		return r.closeAndInstall(r.copied)
+	}
 	var err error
 	if errors.Is(r.group.Err(), raftgroup.ErrStopped) {
 		r.mu.Lock()

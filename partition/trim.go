@@ -3,9 +3,12 @@ package partition
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"highwater/fsm"
+	"highwater/internal/diskspace"
 	"highwater/internal/types"
+	"highwater/partition/seglog"
 )
 
 // Trim moves the log start up to an offset, or for NoOffset to the high watermark, and returns
@@ -39,10 +42,75 @@ func (r *Replica) Trim(ctx context.Context, before types.Offset) (types.Offset, 
 	return v.logStart, nil
 }
 
-// settled returns the index up to which segments may be dropped or rewritten. A checkpoint covers
-// it, and no follower that is keeping up still needs an entry up to there.
+// settled returns the index up to which segments may be dropped or rewritten, once a checkpoint
+// covers it. It is applied, and no follower that is keeping up still needs an entry up to there.
 func (r *Replica) settled() types.Index {
 	var applied types.Index
 	r.Peek(func(s *fsm.State) { applied = s.Applied().Index })
 	return min(applied, r.group.Replicated(r.host.Settings.ReplicaLagTimeMax))
+}
+
+// Reclaim deletes the segments below the log start, and seals the last one when that is due. What
+// has to wait for a checkpoint or for a follower, a later call does.
+func (r *Replica) Reclaim(ctx context.Context, now time.Time) error {
+	logStart := r.knownLogStart(ctx)
+	segments := r.log.Segments()
+	if due, err := r.dueToSeal(segments[len(segments)-1], logStart, now); err != nil {
+		return err
+	} else if due {
+		if err := r.log.Roll(); err != nil {
+			r.group.Fail(fmt.Errorf("start a segment: %w", err))
+			return nil
+		}
+		segments = r.log.Segments()
+	}
+
+	if len(segments) == 1 || segments[1].Base > logStart {
+		return nil
+	}
+	settled, saved := r.settled(), r.log.Saved()
+	var first types.Index
+	for _, s := range segments[1:] {
+		if s.Base > logStart || s.First-1 > settled {
+			break
+		}
+		if s.First-1 > saved {
+			r.mu.Lock()
+			r.checkpoints.take(r.state)
+			r.mu.Unlock()
+			break
+		}
+		first = s.First
+	}
+	if first == 0 {
+		return nil
+	}
+	return r.log.DropBefore(first)
+}
+
+// knownLogStart is the replica's own, unless it is short of space. Then it may not have been sent
+// the records that precede the very Trim which would free some, so it asks its leader.
+func (r *Replica) knownLogStart(ctx context.Context) types.Offset {
+	var v view
+	r.Peek(v.read)
+	if leader := r.group.Leader(); r.host.Disk.Level() >= diskspace.Scarce && leader != types.NoNode {
+		if theirs, err := (donor{r.host.Mesh, leader, r.id}).logStart(ctx); err == nil {
+			return max(v.logStart, theirs)
+		}
+	}
+	return v.logStart
+}
+
+// dueToSeal reports whether the last segment should end, as only a sealed one can be deleted or
+// compacted. An append sees to that too, but a quiet log has none.
+func (r *Replica) dueToSeal(last seglog.Segment, logStart types.Offset, now time.Time) (bool, error) {
+	const worthSealing = 16 << 20 // if only some of its records are removed
+	if last.End == last.Base {
+		return false, nil
+	}
+	if logStart >= last.End || logStart > last.Base && last.Size >= worthSealing {
+		return true, nil
+	}
+	c, err := r.contents(last)
+	return err == nil && now.Sub(time.UnixMilli(int64(c.Created))) >= r.Settings().SegmentAge, err
 }

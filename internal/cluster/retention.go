@@ -1,3 +1,47 @@
 package cluster
 
-func (c *Cluster) startRetention() {}
+import (
+	"context"
+	"errors"
+	"time"
+
+	"highwater/internal/notify"
+	"highwater/partition"
+	"highwater/partition/seglog"
+)
+
+// reclaimInterval is how soon files follow a log start that has moved.
+const reclaimInterval = 500 * time.Millisecond
+
+func (c *Cluster) startRetention() {
+	c.replicas.host.ServeFollowers(c.LocalReplica)
+	c.running.Go(func() { c.sweep(c.settings.RetentionCheck, "apply retention", (*partition.Replica).Retain) })
+	c.running.Go(func() {
+		c.sweep(min(reclaimInterval, c.settings.RetentionCheck), "delete old segments", (*partition.Replica).Reclaim)
+	})
+}
+
+// sweep does a job on every replica at an interval. A topic that is being restored is left whole.
+func (c *Cluster) sweep(interval time.Duration, what string, job func(*partition.Replica, context.Context, time.Time) error) {
+	var complained time.Time
+	for notify.Sleep(c.ctx, interval) {
+		for _, s := range c.replicas.all() {
+			r, p := s.replica.Load(), s.placement.Load()
+			if r == nil || p == nil || p.topic.Restoring != "" || c.ctx.Err() != nil {
+				continue
+			}
+			ctx, cancel := context.WithTimeout(c.ctx, tick)
+			err := job(r, ctx, time.Now())
+			cancel()
+			if isDiskTrouble(err) && r.Err() == nil && time.Since(complained) > time.Minute {
+				complained = time.Now()
+				c.logger.Warn("cannot "+what, "partition", s.label.Name(), "error", err)
+			}
+		}
+	}
+}
+
+// isDiskTrouble tells an error from losing a race, which the next sweep makes up for.
+func isDiskTrouble(err error) bool {
+	return err != nil && !errors.Is(err, seglog.ErrNotFound) && !errors.Is(err, partition.ErrNotLeader) && !errors.Is(err, context.DeadlineExceeded)
+}

@@ -198,6 +198,9 @@ func (g *Group) Stop() {
 	_ = g.raft.Shutdown().Error() // always nil
 }
 
+// Context ends once the instance has failed or stopped.
+func (g *Group) Context() context.Context { return g.ctx }
+
 // Done is closed once the instance has failed or stopped.
 func (g *Group) Done() <-chan struct{} { return g.ctx.Done() }
 

@@ -1,0 +1,206 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"highwater/fsm"
+	"highwater/internal/batch"
+	"highwater/internal/types"
+	"highwater/internal/wire"
+	"highwater/partition/seglog"
+	"highwater/transport"
+)
+
+// The calls by which a follower that is behind reads its leader's log. A request is a Raft group
+// and three numbers.
+const (
+	methodOffer    transport.Method = "partition.offer"
+	methodRecords  transport.Method = "partition.records"
+	methodLogStart transport.Method = "partition.log_start"
+)
+
+const (
+	// minStepBytes is the least that is copied for one restart. A step becomes one segment.
+	minStepBytes = 16 << 20
+	// chunkBytes is how much of the records or of a checkpoint one answer carries.
+	chunkBytes = 2 << 20
+)
+
+// ServeFollowers answers those calls for the replicas that find gives.
+func (h *Host) ServeFollowers(find func(types.RaftGroup) (*Replica, error)) {
+	type arguments = [3]uint64
+	handle := func(method transport.Method, serve func(*Replica, arguments, *wire.Writer) error) {
+		h.Mesh.Handle(method, func(ctx context.Context, _ types.NodeID, body []byte) ([]byte, error) {
+			in := wire.NewReader(body)
+			group, args := types.RaftGroup(in.Uint()), arguments{in.Uint(), in.Uint(), in.Uint()}
+			if err := in.Finish(); err != nil {
+				return nil, err
+			}
+			r, err := find(group)
+			if err != nil {
+				return nil, err
+			}
+			var out wire.Writer
+			if err := serve(r, args, &out); err != nil {
+				return nil, err
+			}
+			return out.Encoded(), h.CatchUp.Wait(ctx, len(out.Encoded()))
+		})
+	}
+	handle(methodOffer, func(r *Replica, a arguments, w *wire.Writer) error {
+		return r.serveOffer(types.Index(a[0]), types.Index(a[1]), a[2], w)
+	})
+	handle(methodRecords, func(r *Replica, a arguments, w *wire.Writer) error {
+		return r.serveRecords(types.Index(a[0]), types.Index(a[1]), w)
+	})
+	handle(methodLogStart, func(r *Replica, _ arguments, w *wire.Writer) error {
+		r.Peek(func(s *fsm.State) { w.Int(int64(s.LogStart())) })
+		return nil
+	})
+}
+
+// donor is the replica that a follower copies from.
+type donor struct {
+	mesh  *transport.Mesh
+	node  types.NodeID
+	group types.RaftGroup
+}
+
+func (d donor) call(ctx context.Context, method transport.Method, args [3]uint64) (*wire.Reader, error) {
+	var w wire.Writer
+	w.Uint(uint64(d.group))
+	for _, n := range args {
+		w.Uint(n)
+	}
+	answer, err := d.mesh.CallBulk(ctx, d.node, method, w.Encoded())
+	return wire.NewReader(answer), err
+}
+
+// offer is where a donor's log starts, and the checkpoint up to which to copy it.
+type offer struct {
+	term       types.Term // the donor's
+	start      seglog.Boundary
+	checkpoint seglog.Checkpoint
+}
+
+// offer asks for the step of a follower that needs entries from one index on, and whose log ends at another.
+func (d donor) offer(ctx context.Context, from, last types.Index) (offer, error) {
+	var whole offer
+	for {
+		have := whole.checkpoint
+		in, err := d.call(ctx, methodOffer, [3]uint64{uint64(from), uint64(last), uint64(len(have.State))})
+		if err != nil {
+			return offer{}, err
+		}
+		var more bool
+		if whole, more, err = decodeOffer(in); err != nil {
+			return offer{}, err
+		}
+		if len(have.State) > 0 && have.Index != whole.checkpoint.Index {
+			return offer{}, errors.New("its checkpoint was replaced meanwhile")
+		}
+		if whole.checkpoint.State = append(have.State, whole.checkpoint.State...); !more {
+			return whole, nil
+		}
+	}
+}
+
+// serveOffer answers with the checkpoint's state from a byte on.
+func (r *Replica) serveOffer(from, last types.Index, skip uint64, w *wire.Writer) error {
+	segments := r.log.Segments()
+	end := min(r.log.Floor().Index, stepEnd(segments, from, last, max(minStepBytes, r.Settings().SegmentBytes)))
+	checkpoint, err := r.log.CheckpointFrom(end)
+	if err != nil {
+		return fmt.Errorf("read a checkpoint from index %d on: %w", end, err)
+	}
+	rest := checkpoint.State[min(skip, uint64(len(checkpoint.State))):]
+	w.Uint(uint64(r.group.Term())) // after the checkpoint, so that it is no earlier
+	w.Uint(uint64(segments[0].First))
+	w.Int(int64(segments[0].Base))
+	w.Uint(uint64(checkpoint.Index))
+	w.Uint(uint64(checkpoint.Term))
+	w.Bool(len(rest) > chunkBytes)
+	w.Bytes(rest[:min(len(rest), chunkBytes)])
+	return nil
+}
+
+func decodeOffer(r *wire.Reader) (o offer, more bool, err error) {
+	o.term = types.Term(r.Uint())
+	o.start = seglog.Boundary{First: types.Index(r.Uint()), Base: types.Offset(r.Int())}
+	o.checkpoint.Index, o.checkpoint.Term = types.Index(r.Uint()), types.Term(r.Uint())
+	more, o.checkpoint.State = r.Bool(), r.Bytes()
+	if more && len(o.checkpoint.State) == 0 || o.checkpoint.Index+1 < o.start.First {
+		r.Fail()
+	}
+	return o, more, r.Finish()
+}
+
+// stepEnd returns the last index of the segment at which a step from an index has about that many
+// bytes. It lies beyond the follower's last index, so that the step is sure to bring something.
+func stepEnd(segments []seglog.Segment, from, last types.Index, bytes int64) (end types.Index) {
+	for _, s := range segments {
+		if end = s.Next - 1; end < from {
+			continue
+		}
+		if bytes -= s.Size; bytes < s.Size/2 && end > last {
+			break
+		}
+	}
+	return end
+}
+
+// records returns some of the entries with records between two indexes, and where to go on.
+func (d donor) records(ctx context.Context, from, through types.Index) (seglog.Run, error) {
+	in, err := d.call(ctx, methodRecords, [3]uint64{uint64(from), uint64(through)})
+	if err != nil {
+		return seglog.Run{}, err
+	}
+	run, err := decodeRecords(in)
+	if err == nil && run.Next <= from {
+		err = fmt.Errorf("its log does not go on from index %d", from)
+	}
+	return run, err
+}
+
+func (r *Replica) serveRecords(from, through types.Index, w *wire.Writer) error {
+	run, err := r.log.Stored(from, min(through, r.log.Saved()), chunkBytes)
+	if err != nil {
+		r.noteReadError(err)
+		return err
+	}
+	w.Uint(uint64(run.Next))
+	for _, e := range run.Entries {
+		if e.Kind == seglog.KindRecords {
+			w.Bool(true)
+			w.Uint(uint64(e.Index))
+			w.Uint(uint64(e.Term))
+			w.Bytes(e.Data)
+		}
+	}
+	w.Bool(false)
+	return nil
+}
+
+func decodeRecords(r *wire.Reader) (seglog.Run, error) {
+	run := seglog.Run{Next: types.Index(r.Uint())}
+	for r.Bool() {
+		h := seglog.Header{Index: types.Index(r.Uint()), Term: types.Term(r.Uint()), Kind: seglog.KindRecords}
+		b, err := batch.Parse(r.Bytes())
+		if err != nil {
+			return seglog.Run{}, fmt.Errorf("entry %d: %w", h.Index, err)
+		}
+		h.NextOffset, h.MaxTimestamp, h.Size = b.NextOffset(), b.MaxTimestamp(), len(b)
+		run.Entries = append(run.Entries, seglog.Entry{Header: h, Data: b})
+	}
+	return run, r.Finish()
+}
+
+func (d donor) logStart(ctx context.Context) (types.Offset, error) {
+	in, err := d.call(ctx, methodLogStart, [3]uint64{})
+	if err != nil {
+		return 0, err
+	}
+	return types.Offset(in.Int()), in.Finish()
+}
