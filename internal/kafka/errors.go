@@ -35,6 +35,7 @@ var errorCodes = []struct {
 	{partition.ErrFencedEpoch, kerr.FencedLeaderEpoch},
 	{partition.ErrUnknownEpoch, kerr.UnknownLeaderEpoch},
 	{partition.ErrStorage, kerr.KafkaStorageError},
+	{partition.ErrDiskFull, kerr.KafkaStorageError},
 	{fsm.ErrOutOfOrderSequence, kerr.OutOfOrderSequenceNumber},
 	{fsm.ErrStaleProducerEpoch, kerr.InvalidProducerEpoch},
 

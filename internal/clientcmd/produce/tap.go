@@ -80,6 +80,7 @@ var notWritten = map[*kerr.Error]bool{
 	kerr.InvalidProducerEpoch:       true,
 	kerr.InvalidRecord:              true,
 	kerr.InvalidTimestamp:           true,
+	kerr.KafkaStorageError:          true,
 	kerr.LeaderNotAvailable:         true,
 	kerr.MessageTooLarge:            true,
 	kerr.NotEnoughReplicas:          true,
