@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/internal/batch"
+	"highwater/internal/settings"
 	"highwater/internal/types"
 	"highwater/partition"
 )
@@ -24,6 +25,8 @@ const (
 	// librdkafka 2.0 otherwise stops compressing, but they are refused.
 	firstBatchVersion = 3
 	firstZstdVersion  = 7
+	// firstStorageErrorVersion is the first Produce whose clients know that KAFKA_STORAGE_ERROR is retriable.
+	firstStorageErrorVersion = 4
 )
 
 // production is a Produce request whose batches have entered their partitions, or been refused.
@@ -94,7 +97,7 @@ func (p *production) append(ctx context.Context, c call, topic string, in kmsg.P
 	if err != nil {
 		return nil, err
 	}
-	b, err := p.validate(ctx, in.Records, replica.Settings().MaxMessageBytes)
+	b, err := p.validate(ctx, in.Records, replica.Settings())
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +108,7 @@ func (p *production) append(ctx context.Context, c call, topic string, in kmsg.P
 	return replica.Append(ctx, b, p.acks)
 }
 
-func (p *production) validate(ctx context.Context, raw []byte, maxBytes int64) (batch.Batch, error) {
+func (p *production) validate(ctx context.Context, raw []byte, topic settings.Topic) (batch.Batch, error) {
 	b, err := batch.Parse(raw)
 	if err != nil {
 		return nil, err
@@ -119,11 +122,18 @@ func (p *production) validate(ctx context.Context, raw []byte, maxBytes int64) (
 		}
 		defer p.server.decompressions.Release(1)
 	}
-	return batch.Validate(b, batch.Limits{MaxBytes: maxBytes, MaxDecompressedBytes: p.server.settings.MaxDecompressedBytes})
+	return batch.Validate(b, batch.Limits{
+		MaxBytes:             topic.MaxMessageBytes,
+		MaxDecompressedBytes: p.server.settings.MaxDecompressedBytes,
+		RequireKeys:          topic.Compact,
+	})
 }
 
 func (p *production) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
 	out.ErrorCode, out.ErrorMessage = p.server.explain(err)
+	if out.ErrorCode == kerr.KafkaStorageError.Code && p.resp.Version < firstStorageErrorVersion {
+		out.ErrorCode = kerr.NotLeaderForPartition.Code
+	}
 	if p.failure == nil {
 		p.failure = err
 	}
