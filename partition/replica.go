@@ -17,6 +17,7 @@ import (
 	"highwater/internal/throttle"
 	"highwater/internal/types"
 	"highwater/internal/vfs"
+	"highwater/partition/cleaner"
 	"highwater/partition/seglog"
 	"highwater/transport"
 )
@@ -72,6 +73,7 @@ type Replica struct {
 	appended atomic.Int64      // bytes
 
 	checkpoints checkpointer
+	cleaning    cleaning
 	applied     notify.Signal
 	watchers    watchers
 	running     sync.WaitGroup
@@ -121,6 +123,9 @@ func (r *Replica) start(c Config) (err error) {
 			return err
 		}
 	}
+	if r.cleaning.Cleaner, err = cleaner.Open(r.host.FS, r.dir, r.log); err != nil {
+		return err
+	}
 	r.checkpoints.init(r.log, r.state.Applied().Index)
 	recovered := raftgroup.Recovery{Index: r.state.Applied().Index, Term: r.state.Applied().Term}
 	recovered.Configuration, recovered.ConfigurationIndex = r.state.Configuration()
@@ -160,6 +165,7 @@ func (r *Replica) start(c Config) (err error) {
 // nothing to replay.
 func (r *Replica) Close() error {
 	r.group.Stop()
+	r.cleaning.stop()
 	r.running.Wait()
 	if r.copied != nil {
 		return r.closeAndInstall(r.copied)

@@ -50,6 +50,10 @@ func (p progress) within(from, to types.Offset) []stretch {
 	return left
 }
 
+func (p progress) rewound(to types.Offset) progress {
+	return progress{min(p.compacted, to), p.within(0, to)}
+}
+
 // note adds a stretch behind the others. If that makes too many, it joins the two whose tombstones
 // are thereby delayed least. The first is never one of them, so each gets its turn.
 func (p *progress) note(s stretch) {
@@ -133,5 +137,5 @@ func Rewind(fs vfs.FS, dir string, to types.Offset) error {
 		return nil
 	}
 	// A file that is unreadable now may not be so later, and one that is low enough may not be durable.
-	return progress{min(p.compacted, to), p.within(0, to)}.write(fs, dir)
+	return p.rewound(to).write(fs, dir)
 }
