@@ -75,7 +75,7 @@ func (h *history) read(l *Log, r *rand.Rand) error {
 	}
 	at := types.Timestamp(r.IntN(len(m)*10 + 200))
 	e, _, err = l.FindTime(at, 0, through)
-	if want, _ := m.findTime(at, through); err != nil || !sameEntry(e, want) {
+	if want, _ := m.findTime(at, 0, through); err != nil || !sameEntry(e, want) {
 		return mismatch("FindTime(%d, %d) = %+v, %v", at, through, e.Header, err)
 	}
 	return nil

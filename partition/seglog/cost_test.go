@@ -278,3 +278,60 @@ func TestReadKeepsNoCommandInMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestManyEmptiedSegmentsStayCheap(t *testing.T) {
+	const entries = 400
+	fs, o := stored(t, entries, 10, 1)
+	l := mustOpen(t, o)
+	for i := types.Index(1); i < entries-1; i += 2 {
+		d, err := NewDraft(fs, testDir, Boundary{First: i, Base: types.Offset(i - 1)})
+		must(t, err)
+		must(t, l.Replace(d, i+2))
+	}
+	must(t, l.Close())
+	if c := measure(fs, func() { l = mustOpen(t, o) }); c.reads > 25 {
+		t.Errorf("Open of %d merged segments made %d reads", len(l.segments), c.reads)
+	}
+	look := func() {
+		got, err := l.Read(0, everything, 1, true)
+		must(t, err)
+		e, _, err := l.FindTime(0, 0, everything)
+		must(t, err)
+		if len(got) != 1 || got[0].Index != entries-1 || e.Index != entries-1 {
+			t.Fatalf("Read gave %v, and FindTime %v", got, e)
+		}
+		for _, s := range l.Segments() {
+			_, err := l.Contents(s.First)
+			must(t, err)
+		}
+	}
+	look()
+	if c := measure(fs, look); len(c.calls) > 20 {
+		t.Errorf("the second look made %d calls", len(c.calls))
+	}
+	if size := unsafe.Sizeof(segment{}) + unsafe.Sizeof(segmentHeader{}); size > 250 {
+		t.Errorf("a segment takes %d bytes", size)
+	}
+}
+
+func TestDraftWritesInLargePiecesAndSyncsAsItGoes(t *testing.T) {
+	fs := newFS(t)
+	d, err := NewDraft(fs, testDir, Boundary{First: 1})
+	must(t, err)
+	defer d.Discard()
+	writes, backlog := int64(0), 0
+	fs.SetHook(func(op memfs.Op) error {
+		if op.Name == "sync" {
+			backlog = 0
+		} else if writes, backlog = writes+1, backlog+op.Bytes; backlog > draftBacklog+2*draftBuffer {
+			t.Errorf("%d bytes are not synced", backlog)
+		}
+		return nil
+	})
+	for _, e := range uniform(0, 5*draftBacklog/2/1000, 1000) {
+		must(t, d.Add(e))
+	}
+	if writes > d.Size()/draftBuffer || int64(len(d.buffer)) > draftBuffer {
+		t.Errorf("%d writes of %d bytes, and %d are in memory", writes, d.Size(), len(d.buffer))
+	}
+}

@@ -13,7 +13,7 @@ import (
 // was promised and nothing else, and it can go on. Up to depth times, recovery itself is crashed.
 func (w *workload) survive(fs *memfs.FS, seed uint64, depth int) error {
 	scanned, report, err := scanAll(fs, testDir)
-	if err != nil || report.Damage != nil || report.Rebuildable != nil {
+	if err != nil || report.Damage != nil || report.Rebuildable != nil || report.Degraded != nil {
 		return mismatch("scan: %v, damage %v %v", err, report.Damage, report.Rebuildable)
 	}
 	next := w.after(fs, seed)
@@ -33,8 +33,11 @@ func (w *workload) survive(fs *memfs.FS, seed uint64, depth int) error {
 	if nested != nil {
 		return fmt.Errorf("in recovery: %w", nested)
 	}
-	if !sameEntries(scanned, next.entries) {
-		return fmt.Errorf("a scan found %d entries, and Open %d", len(scanned), len(next.entries))
+	if !sameEntries(scanned, next.entries.held()) || report.Last != next.log.Last() {
+		return fmt.Errorf("a scan found %d entries, and Open %d", len(scanned), len(next.entries.held()))
+	}
+	if err := checkTidy(fs, next.log); err != nil {
+		return err
 	}
 	if err := next.entries.compare(next.log, next.r, 2); err != nil || depth == 0 {
 		return err
@@ -74,11 +77,11 @@ func crashEverywhere(t *testing.T, seed uint64, steps, depth int) {
 }
 
 func TestPowerLossAtEveryCall(t *testing.T) {
-	eachSeed(t, 6, func(t *testing.T, seed uint64) { crashEverywhere(t, seed, 60, 0) })
+	eachSeed(t, 6, func(t *testing.T, seed uint64) { crashEverywhere(t, seed, 80, 0) })
 }
 
 func TestPowerLossAtEveryCallAndAgainInRecovery(t *testing.T) {
-	eachSeed(t, 2, func(t *testing.T, seed uint64) { crashEverywhere(t, seed, 30, 1) })
+	eachSeed(t, 2, func(t *testing.T, seed uint64) { crashEverywhere(t, seed, 40, 1) })
 }
 
 // failAt runs the seed's workload until call number n, which fails, as do the next burst-1 calls.
@@ -94,7 +97,7 @@ func failAt(t *testing.T, seed uint64, n, burst int) (fs *memfs.FS, w *workload,
 		return nil
 	})
 	defer fs.SetHook(nil)
-	for step := 0; step < 30 && calls <= n; step++ {
+	for step := 0; step < 45 && calls <= n; step++ {
 		err := w.step()
 		// A read may also stop short, or get around the failure; the model does not expect that.
 		if err != nil && (calls <= n || isCorrupt(err)) {
@@ -128,7 +131,7 @@ func checkPoisoned(t *testing.T, w *workload, fs *memfs.FS) {
 		}
 		return nil
 	})
-	for _, err := range []error{w.log.Append([]Entry{kept.next(w.r, 1)}), w.log.Sync(), w.log.TruncateFrom(kept.last().Index)} {
+	for _, err := range []error{w.log.Append([]Entry{kept.next(w.r, 1)}), w.log.Sync(), w.log.Roll(), w.log.TruncateFrom(kept.last().Index)} {
 		if !errors.Is(err, ErrPoisoned) || !errors.Is(err, syscall.EIO) {
 			t.Fatalf("a poisoned log answered %v", err)
 		}

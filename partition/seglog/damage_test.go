@@ -109,12 +109,22 @@ func refused(t *testing.T, f files) string {
 
 // servesOnlyTruth checks that a damaged log answers rightly or not at all, and notices.
 func servesOnlyTruth(l *Log, m model) error {
-	if l.Last() != m.last() {
+	if l.Last() != m.lastOver(l.Floor().Index) {
 		return fmt.Errorf("the log ends at entry %d, not %d", l.Last().Index, len(m))
 	}
 	noticed := false
-	for _, want := range m {
+	start, _ := l.Start()
+	if _, err := readStored(l, start); isCorrupt(err) {
+		noticed = true
+	}
+	for _, want := range m.held() {
 		e, err := l.Entry(want.Index)
+		if want.Index <= l.Floor().Index {
+			var run Run
+			if run, err = l.Stored(want.Index, want.Index, 0); len(run.Entries) == 1 {
+				e = run.Entries[0]
+			}
+		}
 		if noticed = noticed || err != nil; !isCorrupt(err) && !sameEntry(e, want) {
 			return mismatch("Entry(%d) = %+v, %v", want.Index, e.Header, err)
 		}
@@ -126,7 +136,7 @@ func servesOnlyTruth(l *Log, m model) error {
 			return mismatch("Read(%d) gave %d entries that are no prefix, %v", want.NextOffset-1, len(got), err)
 		}
 		e, _, err = l.FindTime(want.MaxTimestamp, 0, everything)
-		if first, _ := m.findTime(want.MaxTimestamp, everything); !isCorrupt(err) && !sameEntry(e, first) {
+		if first, _ := m.findTime(want.MaxTimestamp, 0, everything); !isCorrupt(err) && !sameEntry(e, first) {
 			return mismatch("FindTime(%d) = %+v, %v", want.MaxTimestamp, e.Header, err)
 		}
 	}
@@ -141,6 +151,15 @@ func TestFlippedBitInEveryByte(t *testing.T) {
 	if len(intact.names(segmentSuffix)) < 3 || len(intact.names(indexSuffix)) < 2 || len(intact.names(checkpointSuffix)) < 2 {
 		t.Fatalf("the sample is too plain: %v", intact.names(""))
 	}
+	flipEveryByte(t, intact, m)
+}
+
+func TestFlippedBitInEveryByteOfAnArchive(t *testing.T) {
+	intact, m := archiveSample(t)
+	flipEveryByte(t, intact, m)
+}
+
+func flipEveryByte(t *testing.T, intact files, m model) {
 	for name, data := range intact {
 		t.Run(name, func(t *testing.T) {
 			for position := range data {
@@ -156,6 +175,9 @@ func checkFlip(t *testing.T, f files, m model, name string, position int) {
 	found, other := report.Rebuildable, report.Damage
 	if inSegment {
 		found, other = other, found
+	}
+	if name == manifestName && found == nil && report.Degraded != nil {
+		found = []*CorruptError{report.Degraded}
 	}
 	if err != nil || report.Torn != nil || len(found) != 1 || other != nil ||
 		filepath.Base(found[0].Path) != name || found[0].Position > int64(position) {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -15,6 +16,7 @@ var (
 		position: segmentHeaderSize, payloadSum: checksum([]byte("hello")), synced: 6,
 	}
 	exampleSlot       = cursor{index: 9, offset: 15, position: 70_000, maxTime: 1_700_000_000_002, recordBytes: 69_000}
+	exampleManifest   = manifest{start: 3, floor: floorAt(6, 3, 10), gone: 1, from: 3, next: 7, moves: []move{{draft: 0x0102030405060709, name: markName}}}
 	exampleCheckpoint = Checkpoint{Index: 6, Term: 3, State: []byte("state")}
 )
 
@@ -28,6 +30,7 @@ func TestFormatIsPinned(t *testing.T) {
 		{exampleFrame.appendTo(nil, exampleHeader.salt), "e5cc9942050000004cbb719a01000000070000000000000004000000000000000c000000000000000168e5cf8b0100000600000000000000"},
 		{appendSlot(preamble(indexMagic), exampleSlot, exampleHeader.salt, 0), "48574958010000008eb2790e09000000000000000f0000000000000070110100000000000268e5cf8b010000880d010000000000fc9f6884"},
 		{exampleCheckpoint.encode(), "4857435001000000c3019470060000000000000003000000000000007374617465abe55341"},
+		{exampleManifest.encode(), strings.Repeat("48574d4601000000538eae660300000000000000060000000000000003000000000000000a0000000000000001000000000000000300000000000000070000000000000009070605040302010673796e6365647e9f122e", 2)},
 		{encodeMark(6), "4857535901000000c055ee4d06000000000000007ecd0598"},
 	} {
 		if got := hex.EncodeToString(c.got); got != c.want {
@@ -79,6 +82,27 @@ func FuzzMark(f *testing.F) {
 	fuzzCodec(f, encodeMark(6), mendFile, func(b []byte) ([]byte, bool) {
 		synced, err := decodeMark(b)
 		return encodeMark(synced), err == nil
+	})
+}
+
+func oneCopy(m manifest) []byte {
+	b := m.encode()
+	return b[:len(b)/2]
+}
+
+func FuzzManifest(f *testing.F) {
+	fuzzCodec(f, oneCopy(exampleManifest), mendFile, func(b []byte) ([]byte, bool) {
+		m, err := decodeManifest(b)
+		return oneCopy(m), err == nil
+	})
+}
+
+func FuzzDraftName(f *testing.F) {
+	f.Add(draftName(newDraftID()))
+	f.Fuzz(func(t *testing.T, name string) {
+		if isDraftName(name) && (isLogFile(name) || len(name) != len(draftName(1))) {
+			t.Fatalf("%q passes for a draft, which Open would remove", name)
+		}
 	})
 }
 

@@ -75,8 +75,27 @@ func mustOpen(t testing.TB, o Options) *Log {
 	return l
 }
 
-// model is what a log should hold: entry i is at i-1.
+// model is what a log should hold: entry i is at i-1. One that was removed from the archive keeps
+// its place, with kind 0.
 type model []Entry
+
+// held returns the entries that were not removed.
+func (m model) held() model {
+	return slices.DeleteFunc(slices.Clone(m), func(e Entry) bool { return e.Kind == 0 })
+}
+
+// floor returns what stands for entry i once it is the floor.
+func (m model) floor(i types.Index) Header {
+	return floorAt(i, m[:i].last().Term, m[:i].last().NextOffset)
+}
+
+// lastOver returns what Last should be, given the floor.
+func (m model) lastOver(floor types.Index) Header {
+	if int(floor) == len(m) {
+		return m.floor(floor)
+	}
+	return m.last()
+}
 
 func (m model) last() Header {
 	if len(m) == 0 {
@@ -133,9 +152,9 @@ func (m model) read(from types.Offset, through types.Index, maxBytes int, atLeas
 	return found
 }
 
-func (m model) findTime(t types.Timestamp, through types.Index) (Entry, bool) {
+func (m model) findTime(t types.Timestamp, from types.Offset, through types.Index) (Entry, bool) {
 	for _, e := range m {
-		if e.Kind == KindRecords && e.MaxTimestamp >= t && e.Index <= through {
+		if e.Kind == KindRecords && e.MaxTimestamp >= t && e.NextOffset > from && e.Index <= through {
 			return e, true
 		}
 	}
@@ -153,15 +172,19 @@ func isPrefix(a, b []Entry) bool { return len(a) <= len(b) && sameEntries(a, b[:
 
 // compare reads every entry of the log, and tries some lookups of each other kind.
 func (m model) compare(l *Log, r *rand.Rand, lookups int) error {
-	if got := l.Last(); got != m.last() {
-		return fmt.Errorf("Last() = %+v, want %+v", got, m.last())
+	floor := l.Floor().Index
+	if got, want := l.Last(), m.lastOver(floor); got != want {
+		return fmt.Errorf("Last() = %+v, want %+v", got, want)
 	}
-	for _, want := range m {
+	if err := m.compareArchive(l); err != nil {
+		return err
+	}
+	for _, want := range m[floor:] {
 		if got, err := l.Entry(want.Index); err != nil || !sameEntry(got, want) {
 			return mismatch("Entry(%d) = %+v, %v; want %+v", want.Index, got.Header, err, want.Header)
 		}
 	}
-	for _, i := range []types.Index{0, m.last().Index + 1} {
+	for _, i := range []types.Index{0, max(floor, 1) - 1, m.last().Index + 1} {
 		if _, err := l.Header(i); !errors.Is(err, ErrNotFound) {
 			return mismatch("Header(%d) outside the log: %v", i, err)
 		}
@@ -175,8 +198,8 @@ func (m model) compare(l *Log, r *rand.Rand, lookups int) error {
 }
 
 func (m model) compareLookups(l *Log, r *rand.Rand) error {
-	if len(m) > 0 {
-		want := m[r.IntN(len(m))].Header
+	if above := m[l.Floor().Index:]; len(above) > 0 {
+		want := above[r.IntN(len(above))].Header
 		if got, err := l.Header(want.Index); err != nil || got != want {
 			return mismatch("Header(%d) = %+v, %v; want %+v", want.Index, got, err, want)
 		}
@@ -184,15 +207,20 @@ func (m model) compareLookups(l *Log, r *rand.Rand) error {
 	through := types.Index(r.IntN(2*len(m) + 1))
 	from, maxBytes, one := types.Offset(r.IntN(int(m.last().NextOffset)+2)), r.IntN(1<<r.IntN(22)), r.IntN(2) == 0
 	got, err := l.Read(from, through, maxBytes, one)
-	if want := m.read(from, through, maxBytes, one); err != nil || !sameEntries(got, want) {
+	if _, start := l.Start(); from < start {
+		if !errors.Is(err, ErrNotFound) {
+			return mismatch("Read(%d) before the start, %d: %v", from, start, err)
+		}
+	} else if want := m.read(from, through, maxBytes, one); err != nil || !sameEntries(got, want) {
 		return mismatch("Read(%d, %d, %d, %t) gave %d entries, %v; want %d", from, through, maxBytes, one, len(got), err, len(want))
 	}
 	at := types.Timestamp(r.IntN(len(m)*10+120) - 2)
-	e, ok, err := l.FindTime(at, 0, through)
-	if want, wantOK := m.findTime(at, through); err != nil || ok != wantOK || !sameEntry(e, want) {
-		return mismatch("FindTime(%d, %d) = %+v, %t, %v; want %+v", at, through, e.Header, ok, err, want.Header)
+	from *= types.Offset(r.IntN(2))
+	e, ok, err := l.FindTime(at, from, through)
+	if want, wantOK := m.findTime(at, from, through); err != nil || ok != wantOK || !sameEntry(e, want) {
+		return mismatch("FindTime(%d, %d, %d) = %+v, %t, %v; want %+v", at, from, through, e.Header, ok, err, want.Header)
 	}
-	return nil
+	return m.compareStored(l, r)
 }
 
 // scanAll returns the entries that an offline scan finds.
@@ -211,10 +239,17 @@ type workload struct {
 	log     *Log
 	clock   time.Time
 
-	entries   model       // after a crash the log is a prefix of these,
-	durable   int         // and has at least so many
-	saved     types.Index // the checkpoint that is certain to survive
-	committed types.Index
+	promise
+	swapped *promise // holds instead, if a swap that is under way or has failed took effect
+}
+
+// promise is what a crash may leave.
+type promise struct {
+	entries        model       // the log is a prefix of these,
+	durable        int         // and has at least so many
+	saved          types.Index // the checkpoint that is certain to survive
+	committed      types.Index
+	dropped, floor types.Index
 }
 
 func newWorkload(fs vfs.FS, seed uint64) *workload {
@@ -237,7 +272,7 @@ func (w *workload) step() error {
 	if w.log == nil {
 		return w.open()
 	}
-	switch n := w.r.IntN(100); {
+	switch n := w.r.IntN(125); {
 	case n < 45:
 		return w.append()
 	case n < 65:
@@ -251,7 +286,21 @@ func (w *workload) step() error {
 		return nil
 	case n < 96:
 		return w.entries.compareLookups(w.log, w.r)
+	case n < 100:
+		return w.close()
+	case n < 104:
+		return w.log.Roll()
+	case n < 108:
+		return w.drop()
+	case n < 118:
+		return w.replace()
+	case n < 121:
+		return w.install()
 	}
+	return w.splice()
+}
+
+func (w *workload) close() error {
 	l := w.log
 	w.log = nil
 	return w.durably(l.Close())
@@ -271,6 +320,9 @@ func (w *workload) open() error {
 		return err
 	}
 	w.log = l
+	if err := w.settleSwap(); err != nil {
+		return err
+	}
 	n := int(l.Last().Index)
 	if n < w.durable || n > len(w.entries) {
 		return fmt.Errorf("recovered %d entries, want %d to %d", n, w.durable, len(w.entries))
@@ -325,7 +377,7 @@ func (w *workload) checkpoint() error {
 // after returns a workload with the same past, on the file system that a crash left.
 func (w *workload) after(fs vfs.FS, seed uint64) *workload {
 	next := newWorkload(fs, seed)
-	next.entries, next.durable, next.saved, next.committed = w.entries, w.durable, w.saved, w.committed
+	next.promise, next.swapped = w.promise, w.swapped
 	return next
 }
 
@@ -341,7 +393,7 @@ func TestMatchesModel(t *testing.T) {
 			must(t, w.entries.compare(w.log, w.r, 20))
 			found, report, err := scanAll(fs, testDir)
 			must(t, err)
-			if !sameEntries(found, w.entries) || report.Bytes != w.log.Size() || report.Damage != nil || report.Rebuildable != nil {
+			if !sameEntries(found, w.entries.held()) || report.Last != w.log.Last() || report.Bytes != w.log.Size() || report.Damage != nil || report.Rebuildable != nil {
 				t.Fatalf("scan: %+v; want %d entries in %d bytes", report, len(w.entries), w.log.Size())
 			}
 			if open := fs.OpenFiles(); open != 2 {

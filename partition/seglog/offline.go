@@ -81,16 +81,21 @@ func splice(fs vfs.FS, dir string, d *Draft, p patch) error {
 	if s.from < s.start || p.dense && s.from <= s.floor.Index && s.floor.Index+1 < s.next {
 		return fmt.Errorf("a draft from entry %d would reach across the start, %d, or the floor, %d, of %s", s.from, s.start, s.floor.Index, dir)
 	}
+	c, _, err := found.newestCheckpoint(fs)
+	if err != nil {
+		return err
+	}
 	if !p.dense && p.next != 0 {
-		s.raiseFloor(&after)
-		if c, _, err := found.newestCheckpoint(fs); err != nil {
-			return err
-		} else if c.Index < s.floor.Index {
+		if s.raiseFloor(&after); c.Index < s.floor.Index {
 			return fmt.Errorf("%s has no checkpoint at entry %d or later, so it needs every entry up to there", dir, s.floor.Index)
 		}
 	}
 	seg, err := s.addSegment(d, h, after.segmentName)
+	if err == nil && s.from <= c.Index && c.Index+1 < s.next {
+		err = s.addFile(recoveryName, c.encode()) // It may be the base of a segment that goes.
+	}
 	if err != nil {
+		s.abandon()
 		return err
 	}
 	s.gone = sumGone(fs, slices.Replace(found.segments, a, b, seg))

@@ -154,7 +154,7 @@ func (l *Log) findTimeIn(v view, t types.Timestamp, from types.Offset, through t
 			if err != nil {
 				return err
 			}
-			if f.Kind == KindRecords && f.MaxTimestamp >= t && f.NextOffset > from {
+			if f.Kind == KindRecords && f.MaxTimestamp >= t && f.NextOffset > from && f.Index <= through {
 				e, err = w.entry(f)
 				return err
 			}

@@ -210,7 +210,7 @@ func (s *scanner) scanSegment(d *directory, n int) error {
 		return err
 	}
 	// Slots beyond the checkpoint may be torn, and Open ignores them.
-	durable := want.pending[:want.countPending(atOrBefore(s.Checkpoint))]
+	durable := want.pending[:want.countPending(atOrBefore(max(s.Checkpoint, s.Floor.Index+1)))]
 	return cmp.Or(s.noteRebuildable(s.checkIndex(seg, durable)), err)
 }
 
