@@ -130,7 +130,10 @@ func offsetRange(base, next types.Offset) string {
 func (e entry) detail() string {
 	var parts []string
 	if b := e.Batch; b != nil {
-		parts = append(parts, count(b.Records, "record", "records"), "codec "+b.Codec, formatTime(b.MaxTimestamp))
+		parts = append(parts, count(b.Records, "record", "records"), "codec "+b.Codec)
+		if b.Records > 0 { // Compaction may leave a batch without any.
+			parts = append(parts, formatTime(b.MaxTimestamp))
+		}
 		if p := b.Producer; p != nil {
 			parts = append(parts, fmt.Sprintf("producer %d epoch %d sequence %d", p.ID, p.Epoch, p.BaseSequence))
 		}

@@ -17,6 +17,9 @@ type logReport struct {
 	Bytes        int64        `json:"bytes"`
 	Entries      int64        `json:"entries"`
 	Records      int64        `json:"records"`
+	FirstIndex   types.Index  `json:"first_index"`
+	BaseOffset   types.Offset `json:"base_offset"`
+	Floor        types.Index  `json:"floor_index"`
 	LastIndex    types.Index  `json:"last_index"`
 	LogEndOffset types.Offset `json:"log_end_offset"`
 	Checkpoint   types.Index  `json:"checkpoint_index"`
@@ -36,12 +39,17 @@ type damage struct {
 	Reason   string `json:"reason"`
 	// Rebuildable says that the file holds nothing that the segments do not.
 	Rebuildable bool `json:"rebuildable"`
+	// Redundant says that the file holds an intact copy of the damaged part, and must stay.
+	Redundant bool `json:"redundant,omitempty"`
 }
 
 func (d damage) String() string {
 	text := fmt.Sprintf("%s is damaged at byte %d: %s", d.Path, d.Position, d.Reason)
-	if d.Rebuildable {
+	switch {
+	case d.Rebuildable:
 		text += " (no entry is lost; the file can be deleted)"
+	case d.Redundant:
+		text += " (the node mends it from the other copy when it starts; do not delete it)"
 	}
 	return text
 }
@@ -61,6 +69,7 @@ func checkLog(path string, withRecords bool, visit func(entry) error) (logReport
 	})
 	r.Segments, r.Bytes, r.Entries = found.Segments, found.Bytes, found.Entries
 	r.LastIndex, r.LogEndOffset, r.Checkpoint = found.Last.Index, found.Last.NextOffset, found.Checkpoint
+	r.FirstIndex, r.BaseOffset, r.Floor = found.Start.First, found.Start.Base, found.Floor.Index
 	r.TornTail = (*tornTail)(found.Torn)
 	for _, bad := range found.Damage {
 		r.Damage = append(r.Damage, damage{Path: bad.Path, Position: bad.Position, Reason: bad.Reason})
@@ -68,12 +77,18 @@ func checkLog(path string, withRecords bool, visit func(entry) error) (logReport
 	for _, bad := range found.Rebuildable {
 		r.Damage = append(r.Damage, damage{Path: bad.Path, Position: bad.Position, Reason: bad.Reason, Rebuildable: true})
 	}
+	if bad := found.Degraded; bad != nil {
+		r.Damage = append(r.Damage, damage{Path: bad.Path, Position: bad.Position, Reason: bad.Reason, Redundant: true})
+	}
 	return r, err
 }
 
 func (r logReport) print(out output) {
 	out.linef("%s: %s, %s, %s, %s, log end offset %d", r.Path, count(r.Segments, "segment", "segments"),
 		units.FormatSize(r.Bytes), count(r.Entries, "entry", "entries"), count(r.Records, "record", "records"), r.LogEndOffset)
+	if r.Floor > 0 {
+		out.linef("  starts at entry %d and offset %d; entries up to %d may have been removed", r.FirstIndex, r.BaseOffset, r.Floor)
+	}
 	if t := r.TornTail; t != nil {
 		out.linef("  %s has a torn tail of %s at byte %d: a crash interrupted a write, and the node will cut it off",
 			t.Path, count(t.Bytes, "byte", "bytes"), t.Position)

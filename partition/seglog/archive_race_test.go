@@ -119,7 +119,10 @@ func TestReadersAndWriterRaceWithSwaps(t *testing.T) {
 		must(t, l.Append(slices.Clone(m[:old])))
 		must(t, l.SaveCheckpoint(m.checkpoint(old)))
 		fs.SetHook(func(memfs.Op) error {
-			runtime.Gosched() // Interleaves the goroutines at every call, on any number of cores.
+			// Interleaves the goroutines on any number of cores. Now and then one sleeps through a whole swap.
+			for range 1 + 200*(rand.IntN(20)/19) {
+				runtime.Gosched()
+			}
 			return nil
 		})
 
@@ -160,6 +163,41 @@ func TestReadersAndWriterRaceWithSwaps(t *testing.T) {
 		}
 		must(t, final.compare(mustOpen(t, tiny(fs.Crash(seed))), newRand(seed), 20))
 	})
+}
+
+// Each lookup is held up at each of its calls in turn, while a whole swap goes by.
+func TestLookupThatOverlapsASwapStartsAgain(t *testing.T) {
+	for seed := range uint64(20) {
+		for n, reached := 0, true; reached; n++ {
+			fs, l, m, s := opened(t)
+			h, calls := &eras{list: []era{{entries: m, start: 1}}}, 0
+			through := s[2].First - 1
+			fs.SetHook(func(memfs.Op) error {
+				if calls++; calls > n {
+					fs.SetHook(nil)
+					must(t, h.swap(l, newRand(seed), through))
+				}
+				return nil
+			})
+			err := h.read(l, newRand(seed+100), through)
+			fs.SetHook(nil)
+			if reached = calls > n; err != nil {
+				t.Fatalf("seed %d, call %d: %v", seed, n, err)
+			}
+		}
+	}
+}
+
+func TestCacheForgetsWhatASwapRemoves(t *testing.T) {
+	o, m := tiny(newFS(t)), model{}.grown(newRand(1), 40, 100)
+	o.Cache = NewCache(1 << 20)
+	l := mustOpen(t, o)
+	must(t, l.Append(slices.Clone(m)))
+	must(t, l.SaveCheckpoint(m.checkpoint(40)))
+	s := l.Segments()
+	m = m.without(s[1].First, s[2].First)
+	must(t, m.replaceIn(l, s[1].First, s[2].First))
+	must(t, m.compare(l, newRand(1), 50))
 }
 
 func TestAppendsAndReadsDoNotWaitForASwap(t *testing.T) {

@@ -26,7 +26,7 @@ type Report struct {
 	Segments int
 	Bytes    int64 // in the segment files
 	Entries  int64 // that were intact
-	// Start is where a log's first segment starts.
+	// Start is where the first segment that was scanned starts.
 	Start Boundary
 	// Floor and Last are as a Log gives them. Of a single segment, Last is its last entry.
 	Floor, Last Header
@@ -106,9 +106,6 @@ func (s *scanner) scanDirectory(path string) error {
 		return err
 	}
 	for n, seg := range d.segments {
-		if n == 0 {
-			s.Start = Boundary{First: seg.first, Base: seg.base}
-		}
 		if seg.first == s.Floor.Index+1 {
 			s.Last = s.Floor
 		}
@@ -174,6 +171,9 @@ func (s *scanner) addCheckpoint(path string) error {
 
 func (s *scanner) scanSegment(d *directory, n int) error {
 	seg := d.segments[n]
+	if s.Segments == 0 {
+		s.Start = Boundary{First: seg.first, Base: seg.base}
+	}
 	info, err := s.fs.Stat(d.locate(seg.fileName(segmentSuffix)))
 	if err != nil {
 		return err
@@ -252,6 +252,7 @@ func (s *scanner) scanStray(path string, size int64) error {
 	if err != nil {
 		return err
 	}
+	s.Start = Boundary{First: h.first, Base: h.base}
 	w := h.walk(file, path, size, forPayloads)
 	return s.replayLast(w, func(at cursor, e Entry) error { return s.entry(w, at, e) })
 }

@@ -74,7 +74,7 @@ func (l *Log) rebuildIndex(v view) bool {
 		end = s.index.last.index
 	}
 	l.mu.RUnlock()
-	if closed || !l.holds(s) { // The index file's name may be another segment's by now.
+	if closed {
 		return false
 	}
 
