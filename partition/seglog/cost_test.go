@@ -335,3 +335,13 @@ func TestDraftWritesInLargePiecesAndSyncsAsItGoes(t *testing.T) {
 		t.Errorf("%d writes of %d bytes, and %d are in memory", writes, d.Size(), len(d.buffer))
 	}
 }
+
+// BenchmarkSegments lists as many segments as a log with tiny ones has.
+func BenchmarkSegments(b *testing.B) {
+	l := mustOpen(b, Options{FS: newFS(b), Limits: Limits{SegmentBytes: 1}})
+	must(b, l.Append(uniform(0, 5000, 1)))
+	b.ReportAllocs()
+	for b.Loop() {
+		l.Segments()
+	}
+}

@@ -384,3 +384,14 @@ func TestNewerFormatIsNoDamage(t *testing.T) {
 		}
 	}
 }
+
+// With no good copy left, a replica must go on serving what it can.
+func TestOpenPassesABadPayloadThatACheckpointCovers(t *testing.T) {
+	intact, m := sample(t, 20, 20)
+	if m.last().Size == 0 {
+		t.Fatal("the sample's last entry has no payload")
+	}
+	last := intact.lastSegment()
+	must(t, servesOnlyTruth(mustOpen(t, tiny(intact.flipped(last, len(intact[last])-1).mount(t))), m))
+	refused(t, intact.with(last, intact[last][:len(intact[last])-1])) // Appends must not follow a hole.
+}

@@ -20,7 +20,7 @@ func (w *walker) replay(visit func(cursor, Entry) error) error {
 			return err
 		}
 		e := Entry{Header: f.Header}
-		if f.Index > w.applied {
+		if f.Index > w.applied || f.end() > w.size {
 			if e, err = w.entry(f); err != nil {
 				w.at = at
 				return err
