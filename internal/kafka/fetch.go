@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,6 +25,11 @@ var fetchLayout = layout{
 // default size limit. Anything more is taken only if it is free.
 const firstCreditBytes = 1<<20 + 1<<10
 
+// firstGapVersion is the first Fetch whose clients all cope with a partition that gives nothing but
+// an empty batch. On that, kafka-python 2.0 (v4) raises an exception, and kafka-go (v10) goes back
+// to offset 1. Without it they stay before the gap, and pass it with the next record.
+const firstGapVersion = 11
+
 // fetcher gathers the reply to one Fetch. Committed batches never change, so after a wake-up it
 // keeps what it has and reads on from there.
 type fetcher struct {
@@ -44,7 +50,8 @@ type fetchedPartition struct {
 	next    types.Offset
 	room    int
 
-	batches                 []batch.Batch
+	batches                 []batch.Batch // with records, until the reply is due
+	gap                     batch.Batch   // an empty one, if that was the last to be read
 	highWatermark, logStart types.Offset
 	err                     error
 	errorCode               int16
@@ -77,6 +84,9 @@ func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg
 
 	for _, p := range f.partitions {
 		if p.err == nil {
+			if p.gap != nil && p.next >= p.highWatermark && (len(p.batches) > 0 || req.Version >= firstGapVersion) {
+				p.batches = append(p.batches, p.gap)
+			}
 			continue
 		}
 		p.batches, p.highWatermark, p.logStart = nil, types.NoOffset, types.NoOffset
@@ -152,13 +162,30 @@ func (f *fetcher) readPartition(ctx context.Context, p *fetchedPartition) error 
 			needed = got.Bytes
 			continue
 		}
-		f.bytes, f.credit = f.bytes+got.Bytes, f.credit-got.Bytes
-		p.room, p.highWatermark, p.logStart = p.room-got.Bytes, got.HighWatermark, got.LogStart
-		if n := len(got.Batches); n > 0 {
-			p.batches, p.next = append(p.batches, got.Batches...), got.Batches[n-1].NextOffset()
+		p.highWatermark, p.logStart = got.HighWatermark, got.LogStart
+		added := p.add(got.Batches)
+		f.bytes, f.credit, p.room = f.bytes+added, f.credit-added, p.room-added
+		if added > 0 || len(got.Batches) == 0 || p.next >= p.highWatermark {
+			return nil
 		}
-		return nil
 	}
+}
+
+// add takes the batches that were read next, and returns the bytes of those with records.
+//
+// An empty batch is of use only to take a consumer to the high watermark, so any other is left out:
+// two in a row make kafka-go panic, and KafkaJS never passes one that the next batch does not fit
+// behind. Nor does it end a fetch's wait, as KafkaJS would ask for it again without a pause.
+func (p *fetchedPartition) add(batches []batch.Batch) (bytes int) {
+	p.batches = slices.Grow(p.batches, len(batches))
+	for _, b := range batches {
+		if p.next, p.gap = b.NextOffset(), nil; b.RecordCount() == 0 {
+			p.gap = b
+		} else {
+			p.batches, bytes = append(p.batches, b), bytes+len(b)
+		}
+	}
+	return bytes
 }
 
 // extendCredit raises the credit to n bytes if that takes no waiting.
