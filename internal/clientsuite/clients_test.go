@@ -19,6 +19,7 @@ type client struct {
 	command      []string // runs the driver
 	probe        []string // succeeds, and prints the version, if the client is installed
 	cannotCreate bool
+	canTrim      bool
 }
 
 var codecs = []string{"none", "gzip", "snappy", "lz4", "zstd"} // in the order of their numbers
@@ -45,28 +46,28 @@ var (
 		probe: python("-c", "import kafka, lz4, snappy, zstandard; print(kafka.__version__)"),
 	}
 	kafkaJS = client{
-		name: "KafkaJS", command: []string{"node", "drivers/javascript/driver.js"},
+		name: "KafkaJS", command: []string{"node", "drivers/javascript/driver.js"}, canTrim: true,
 		probe: []string{"node", "-p", "require('./drivers/javascript/node_modules/kafkajs/package.json').version"},
 	}
 )
 
-func goClient(program, name, module string) client {
-	return client{name: name, command: []string{program, name}, probe: []string{"go", "list", "-m", module}}
+func goClient(program, name, module string, canTrim bool) client {
+	return client{name: name, command: []string{program, name}, canTrim: canTrim, probe: []string{"go", "list", "-m", module}}
 }
 
 // forEachClient runs a test for all clients side by side, each with a cluster of its own.
-func forEachClient(t *testing.T, test func(*testing.T, driver)) {
+func forEachClient(t *testing.T, test func(*testing.T, driver), options ...testcluster.Option) {
 	program := buildGo(t, "./drivers/go")
 	for _, c := range []client{
 		kcat, confluentKafka, kafkaPython, kafkaJS,
-		goClient(program, "sarama", "github.com/IBM/sarama"),
-		goClient(program, "kafka-go", "github.com/segmentio/kafka-go"),
-		goClient(program, "franz-go", "github.com/twmb/franz-go"),
+		goClient(program, "sarama", "github.com/IBM/sarama", true),
+		goClient(program, "kafka-go", "github.com/segmentio/kafka-go", false),
+		goClient(program, "franz-go", "github.com/twmb/franz-go", true),
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			c.require(t)
-			test(t, driver{c, t, testcluster.Start(t)})
+			test(t, driver{c, t, testcluster.Start(t, options...)})
 		})
 	}
 }

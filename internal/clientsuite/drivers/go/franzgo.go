@@ -20,6 +20,21 @@ func (brokers franzGo) create(ctx context.Context, topic string, partitions, rep
 	return err
 }
 
+func (brokers franzGo) trim(ctx context.Context, topic string, partition int32, before int64) error {
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(brokers...))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	var offsets kadm.Offsets
+	offsets.AddOffset(topic, partition, before, -1)
+	deleted, err := admin.DeleteRecords(ctx, offsets)
+	if err != nil {
+		return err
+	}
+	return deleted.Error()
+}
+
 // The default is acks=all.
 func (brokers franzGo) produce(ctx context.Context, topic, codec string, _ bool) error {
 	codecs := map[string]kgo.CompressionCodec{

@@ -22,6 +22,10 @@ type client interface {
 	consume(ctx context.Context, topic, group string) error
 }
 
+type trimmer interface {
+	trim(ctx context.Context, topic string, partition int32, before int64) error
+}
+
 func main() {
 	if err := run(os.Args[1], os.Args[2], strings.Split(os.Args[3], ","), os.Args[4], os.Args[5:]); err != nil {
 		log.Fatal(err)
@@ -41,6 +45,12 @@ func run(name, command string, brokers []string, topic string, args []string) er
 		return c.produce(ctx, topic, args[0], args[1] == "all")
 	case "consume":
 		return c.consume(ctx, topic, args[0])
+	case "trim":
+		if c, ok := c.(trimmer); ok {
+			partition, _ := strconv.ParseInt(args[0], 10, 32)
+			before, _ := strconv.ParseInt(args[1], 10, 64)
+			return c.trim(ctx, topic, int32(partition), before)
+		}
 	}
 	return fmt.Errorf("unknown command %q", command)
 }

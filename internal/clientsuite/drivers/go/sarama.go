@@ -20,6 +20,14 @@ func (brokers saramaClient) create(_ context.Context, topic string, partitions, 
 	return errors.Join(err, admin.Close())
 }
 
+func (brokers saramaClient) trim(_ context.Context, topic string, partition int32, before int64) error {
+	admin, err := sarama.NewClusterAdmin(brokers, sarama.NewConfig())
+	if err != nil {
+		return err
+	}
+	return errors.Join(admin.DeleteRecords(topic, map[int32]int64{partition: before}), admin.Close())
+}
+
 func (brokers saramaClient) produce(_ context.Context, topic, codec string, acksAll bool) error {
 	config := sarama.NewConfig()
 	config.Producer.Return.Successes = true

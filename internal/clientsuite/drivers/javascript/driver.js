@@ -23,6 +23,14 @@ async function create(kafka, topic, partitions, replicas) {
   await admin.disconnect()
 }
 
+async function trim(kafka, topic, partition, offset) {
+  const admin = kafka.admin()
+  await admin.connect()
+  await admin.fetchTopicOffsets(topic) // which loads the metadata that the next call takes for granted
+  await admin.deleteTopicRecords({ topic, partitions: [{ partition: Number(partition), offset }] })
+  await admin.disconnect()
+}
+
 // The default is acks=all.
 async function produce(kafka, topic, codec) {
   const compression = ['none', 'gzip', 'snappy', 'lz4', 'zstd'].indexOf(codec)
@@ -48,4 +56,4 @@ async function consume(kafka, topic, groupId) {
 const [command, brokers, ...args] = process.argv.slice(2)
 const logCreator = () => ({ log }) => console.error(JSON.stringify(log)) // by default some go to stdout
 const kafka = new Kafka({ brokers: brokers.split(','), logLevel: logLevel.WARN, logCreator })
-zstd.init().then(() => ({ create, produce, consume })[command](kafka, ...args))
+zstd.init().then(() => ({ create, trim, produce, consume })[command](kafka, ...args))
