@@ -84,13 +84,23 @@ func (c *consumer) passGaps(ctx context.Context) (outOfRange []position.Partitio
 		if next < end {
 			continue
 		}
-		if end > c.floors[partition] {
-			c.client.MarkCommitOffsets(at(partition, end)) // or a group would lag for ever
+		if c.options.Group != nil && end > c.floors[partition] {
+			c.commitGap(ctx, partition, end)
 		}
 		c.advance(partition, end)
 	}
 	c.probed = time.Now()
 	return outOfRange
+}
+
+// commitGap keeps a group from lagging for ever behind offsets that hold no record. A mark is not
+// enough: franz-go drops one with an older epoch than the last record's, or for a partition that has
+// given no record.
+func (c *consumer) commitGap(ctx context.Context, partition position.Partition, end types.Offset) {
+	_, epoch, _ := c.client.PartitionLeader(partition.Topic, int32(partition.ID))
+	last := &kgo.Record{Topic: partition.Topic, Partition: int32(partition.ID), Offset: int64(end - 1), LeaderEpoch: epoch}
+	c.client.MarkCommitRecords(last)
+	_ = c.client.CommitRecords(ctx, last) // If it fails, no record is read again, and the next run commits.
 }
 
 // probe fetches once, and returns an offset below which there is no record from next on.
