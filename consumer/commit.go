@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,9 +21,10 @@ type TopicPartition struct {
 	Partition types.PartitionID
 }
 
-// resolve returns the Raft group that the name stands for at present.
+// resolve returns the Raft group that the name stands for at present. A topic that is being
+// restored counts, as its groups must have their positions before a consumer can see it.
 func (tp TopicPartition) resolve(state *metadata.State) (types.RaftGroup, bool) {
-	topic := state.Topic(tp.Topic)
+	topic := cmp.Or(state.Topic(tp.Topic), state.Restoring(tp.Topic))
 	if topic == nil || !topic.Has(tp.Partition) {
 		return 0, false
 	}
@@ -45,9 +47,13 @@ func (c *Coordinator) Commit(ctx context.Context, r CommitRequest) map[TopicPart
 	failures := map[TopicPartition]error{}
 	state := c.host.metadata()
 	o := &order{action: actionCommit, group: r.Group}
+	restoring := r.Generation < 0
+	for name := range r.Offsets {
+		restoring = restoring && state.Restoring(name.Topic) != nil
+	}
 	for name, committed := range r.Offsets {
 		switch p, ok := name.resolve(state); {
-		case !ok:
+		case !ok, !restoring && state.Restoring(name.Topic) != nil:
 			failures[name] = metadata.ErrUnknownTopic
 		case int64(len(committed.Metadata)) > c.settings.OffsetMetadataMaxBytes:
 			failures[name] = ErrMetadataTooLarge
@@ -61,7 +67,7 @@ func (c *Coordinator) Commit(ctx context.Context, r CommitRequest) map[TopicPart
 
 	s, err := c.shardOf(ctx, r.Group)
 	if err == nil {
-		err = s.commit(ctx, &r, o)
+		err = s.commit(ctx, &r, o, restoring)
 	}
 	for _, it := range o.items {
 		switch {
@@ -76,11 +82,11 @@ func (c *Coordinator) Commit(ctx context.Context, r CommitRequest) map[TopicPart
 	return failures
 }
 
-func (s *shard) commit(ctx context.Context, r *CommitRequest, o *order) error {
+func (s *shard) commit(ctx context.Context, r *CommitRequest, o *order, restoring bool) error {
 	done := make(chan struct{})
 	defer close(done)
 	admitted, err := s.update(r.Group, func(g *group, now time.Time) error {
-		if err := s.admitCommit(g, now, r, o); err != nil {
+		if err := s.admitCommit(g, now, r, o, restoring); err != nil {
 			return err
 		}
 		g.committing[done] = g.members.Generation()
@@ -107,14 +113,15 @@ func (s *shard) commit(ctx context.Context, r *CommitRequest, o *order) error {
 }
 
 // admitCommit checks a commit, and gives it its place among the group's commands. The caller holds mu.
-func (s *shard) admitCommit(g *group, now time.Time, r *CommitRequest, o *order) error {
+func (s *shard) admitCommit(g *group, now time.Time, r *CommitRequest, o *order, restoring bool) error {
 	if !g.exists() && r.Generation >= 0 {
 		return membership.ErrIllegalGeneration
 	}
 	if err := s.admits(g); err != nil {
 		return err
 	}
-	if err := g.members.CheckCommit(now, r.Identity, r.Generation); err != nil {
+	// No member can be reading a topic that is being restored, so the members do not stand in the way.
+	if err := g.members.CheckCommit(now, r.Identity, r.Generation); err != nil && !restoring {
 		return err
 	}
 	added := 0

@@ -47,7 +47,7 @@ func (c *Coordinator) FetchAll(ctx context.Context, groupID string) ([]Position,
 	}
 	var names []TopicPartition
 	for _, p := range v.partitions {
-		if topic := v.state.TopicBySerial(p.Topic()); topic != nil {
+		if topic := v.state.TopicBySerial(p.Topic()); topic != nil && topic.Restoring == "" {
 			names = append(names, TopicPartition{topic.Name, p.Partition()})
 		}
 	}

@@ -86,6 +86,9 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	}
 	select {
 	case <-batch.done:
+	case <-p.ctx.Done():
+		notify.Sleep(ctx, p.mesh.beatInterval) // a batch would take as long, and callers loop
+		return pulse{}, ErrUnreachable
 	case <-ctx.Done():
 		return pulse{}, ctx.Err()
 	}

@@ -60,8 +60,8 @@ func (l *link) run(ctx context.Context) {
 // connect dials, and serves the connection until it ends.
 func (l *link) connect(ctx context.Context) error {
 	m := l.peer.mesh
-	self := m.Self()
-	raw, other, err := dial(ctx, l.peer.address, self, l.lane, m.sessionTimeout)
+	self, address := m.Self(), l.peer.currentAddress()
+	raw, other, err := dial(ctx, address, self, l.lane, m.sessionTimeout)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (l *link) connect(ctx context.Context) error {
 		return err
 	}
 	if other.Node != l.peer.id {
-		return fmt.Errorf("the node at %s has id %d", l.peer.address, other.Node)
+		return fmt.Errorf("the node at %s has id %d", address, other.Node)
 	}
 	l.setConn(c)
 	defer l.setConn(nil)

@@ -43,6 +43,8 @@ type Mesh struct {
 	endpoints map[types.RaftGroup]*Endpoint
 	handlers  map[Method]Handler
 	inbound   map[inboundKey]*conn
+	reception Reception
+	caller    Identity // the last member of a cluster to dial this node while it had none
 }
 
 // NewMesh starts to answer on the listener. Until the node has a cluster, it only says who it is.
@@ -84,18 +86,34 @@ func (m *Mesh) SetCluster(id string, founders []types.Member) {
 	m.self.Cluster, m.self.Founders = id, founders
 }
 
-// AddPeer keeps connections to a node from now on. The first address given for an id stays.
-func (m *Mesh) AddPeer(id types.NodeID, address string) {
+// AddPeer keeps connections to a node from now on, at the first of its addresses that works.
+// Addresses given earlier are forgotten, though a connection that is up stays up.
+func (m *Mesh) AddPeer(id types.NodeID, addresses ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if id == m.self.Node || m.peers[id] != nil {
+	if id == m.self.Node {
 		return
 	}
-	p := newPeer(m, id, address)
+	if p := m.peers[id]; p != nil {
+		p.setAddresses(addresses)
+		return
+	}
+	p := newPeer(m, id, addresses...)
 	m.peers[id] = p
-	m.running.Go(func() { p.beatLoop(m.ctx) })
+	m.running.Go(func() { p.beatLoop(p.ctx) })
 	for _, l := range p.links {
-		m.running.Go(func() { l.run(m.ctx) })
+		m.running.Go(func() { l.run(p.ctx) })
+	}
+}
+
+// RemovePeer stops dialling a node, and forgets it.
+func (m *Mesh) RemovePeer(id types.NodeID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p := m.peers[id]; p != nil {
+		p.cancel()
+		delete(m.peers, id)
+		m.changed.Notify()
 	}
 }
 

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -17,26 +18,46 @@ const maxBytesToPeer = 16 << 20
 // peer is another node, as this one reaches it. It is up while all its lanes are connected, and
 // they stay connected only while it answers heartbeats.
 type peer struct {
-	mesh    *Mesh
-	id      types.NodeID
-	address string
-	links   [laneCount]*link
-	bulk    *semaphore.Weighted // bytes of entries in flight
-	beats   beatQueue
+	mesh  *Mesh
+	id    types.NodeID
+	links [laneCount]*link
+	bulk  *semaphore.Weighted // bytes of entries in flight
+	beats beatQueue
 
-	mu        sync.Mutex // guards the fields below
-	identity  Identity   // from its last handshake
-	up        bool
-	complaint string // why it is down, as last logged
+	ctx    context.Context // ends when the peer is removed, or the Mesh closed
+	cancel context.CancelFunc
+
+	mu         sync.Mutex // guards the fields below
+	addresses  []string
+	address    string   // the one of them that is being dialled
+	identity   Identity // from its last handshake
+	up         bool
+	complaints map[string]string // why it is down at each address, as last logged
 }
 
-func newPeer(m *Mesh, id types.NodeID, address string) *peer {
-	p := &peer{mesh: m, id: id, address: address, bulk: semaphore.NewWeighted(maxBytesToPeer)}
+func newPeer(m *Mesh, id types.NodeID, addresses ...string) *peer {
+	p := &peer{mesh: m, id: id, complaints: map[string]string{}, bulk: semaphore.NewWeighted(maxBytesToPeer)}
+	p.ctx, p.cancel = context.WithCancel(m.ctx)
+	p.setAddresses(addresses)
 	p.beats.urgent = make(chan struct{}, 1)
 	for l := range laneCount {
 		p.links[l] = newLink(p, l)
 	}
 	return p
+}
+
+func (p *peer) setAddresses(addresses []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.addresses = addresses; !slices.Contains(addresses, p.address) {
+		p.address = addresses[0]
+	}
+}
+
+func (p *peer) currentAddress() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.address
 }
 
 func (p *peer) state() (Identity, bool) {
@@ -58,7 +79,8 @@ func (p *peer) linkUp(l lane, identity Identity) {
 	}
 	// The control lane may be connected and yet to call this.
 	if !p.up && p.identity.Member == identity.Member {
-		p.up, p.complaint = true, ""
+		p.up = true
+		clear(p.complaints)
 		p.mesh.logger.Info("peer is up", "node", p.id, "address", p.address)
 		p.mesh.changed.Notify()
 	}
@@ -77,10 +99,11 @@ func (p *peer) linkDown(ctx context.Context, l lane, why error) {
 	// What silenced one lane has silenced the others, which have no heartbeat to notice it.
 	p.links[laneBulk].drop(why)
 	p.links[laneCalls].drop(why)
-	if complaint := rootCause(why).Error(); complaint != p.complaint && !errors.Is(why, errNoCluster) {
-		p.complaint = complaint
+	if complaint := rootCause(why).Error(); complaint != p.complaints[p.address] && !errors.Is(why, errNoCluster) {
+		p.complaints[p.address] = complaint
 		p.mesh.logger.Warn("peer is down", "node", p.id, "address", p.address, "error", why)
 	}
+	p.address = p.addresses[(slices.Index(p.addresses, p.address)+1)%len(p.addresses)]
 }
 
 // rootCause strips what differs from one attempt to the next, such as the local port.

@@ -55,8 +55,11 @@ func (m *Mesh) serveConn(raw net.Conn) error {
 	c := newConn(m.ctx, raw)
 	defer c.cancel(nil)
 	other, err := m.greet(raw)
-	if err != nil || other.lane == laneNone {
+	if err != nil {
 		return err
+	}
+	if other.lane == laneNone {
+		return m.serveVisit(c.ctx, raw, other.Identity)
 	}
 	key := inboundKey{other.Node, other.lane}
 	m.replaceInbound(key, c)
@@ -106,10 +109,12 @@ func (m *Mesh) greet(raw net.Conn) (hello, error) {
 	if err := writeHello(raw, self, other.lane); err != nil {
 		return hello{}, err
 	}
-	if other.lane != laneNone {
-		if err := admit(self, other); err != nil {
-			return hello{}, err
-		}
+	if other.lane == laneNone {
+		return other, nil
+	}
+	if err := admit(self, other); err != nil {
+		m.noteCaller(other.Identity)
+		return hello{}, err
 	}
 	return other, raw.SetDeadline(time.Time{})
 }

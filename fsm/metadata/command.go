@@ -25,6 +25,17 @@ type Command struct {
 	AlterTopic    *AlterTopic  `json:"alter_topic,omitempty"`
 	DeleteTopic   *DeleteTopic `json:"delete_topic,omitempty"`
 	EndRestore    *EndRestore  `json:"end_restore,omitempty"`
+
+	AdmitNode  *AdmitNode    `json:"admit_node,omitempty"`
+	DrainNode  *DrainNode    `json:"drain_node,omitempty"`
+	RemoveNode *RemoveNode   `json:"remove_node,omitempty"`
+	ForgetNode *types.NodeID `json:"forget_node,omitempty"`
+
+	Reassign     []Reassign        `json:"reassign,omitempty"`
+	FinishMoves  []FinishMove      `json:"finish_moves,omitempty"`
+	ResetReplica *ResetReplica     `json:"reset_replica,omitempty"`
+	Revive       []Revive          `json:"revive,omitempty"`
+	BeginEra     *types.Generation `json:"begin_era,omitempty"`
 }
 
 // CreateTopic adds a topic, with a list of nodes for each partition.
@@ -63,18 +74,19 @@ type AlterTopic struct {
 	ReplaceAll bool              `json:"replace_all,omitempty"`
 }
 
-// DeleteTopic removes a topic. It is the only order on which a node deletes records.
+// DeleteTopic removes a topic, and orders every node to delete its replicas.
 type DeleteTopic struct {
 	ID types.TopicID `json:"id"`
 }
 
 // Apply returns the state that follows from a command, or a *RefusalError.
 func (s *State) Apply(c Command) (*State, error) {
-	next := &State{nodes: slices.Clone(s.nodes), topics: slices.Clone(s.topics), lastSerial: s.lastSerial}
+	next := &State{nodes: slices.Clone(s.nodes), removed: s.removed, topics: slices.Clone(s.topics), lastSerial: s.lastSerial, era: s.era}
+	d := draft{State: next, base: s}
 	var err error
 	switch {
 	case len(c.RegisterNodes) > 0:
-		next.register(c.RegisterNodes)
+		err = each(c.RegisterNodes, d.register)
 	case c.CreateTopic != nil:
 		err = c.CreateTopic.apply(s, next)
 	case c.GrowTopic != nil:
@@ -84,7 +96,25 @@ func (s *State) Apply(c Command) (*State, error) {
 	case c.DeleteTopic != nil:
 		err = next.remove(s.byID[c.DeleteTopic.ID])
 	case c.EndRestore != nil:
-		err = next.edit(s.byID[c.EndRestore.ID], func(t *Topic) error { t.Restoring = ""; return nil })
+		err = next.edit(s.byID[c.EndRestore.ID], endRestore)
+	case c.AdmitNode != nil:
+		err = d.admit(*c.AdmitNode)
+	case c.DrainNode != nil:
+		err = d.drain(*c.DrainNode)
+	case c.RemoveNode != nil:
+		err = d.removeNode(*c.RemoveNode)
+	case c.ForgetNode != nil:
+		err = d.forget(*c.ForgetNode)
+	case len(c.Reassign) > 0:
+		err = each(c.Reassign, d.reassign)
+	case len(c.FinishMoves) > 0:
+		err = each(c.FinishMoves, d.finish)
+	case c.ResetReplica != nil:
+		err = d.reset(*c.ResetReplica)
+	case len(c.Revive) > 0:
+		err = each(c.Revive, d.revive)
+	case c.BeginEra != nil:
+		d.beginEra(*c.BeginEra)
 	default:
 		err = errors.New("empty metadata command")
 	}
@@ -95,17 +125,23 @@ func (s *State) Apply(c Command) (*State, error) {
 	return next, nil
 }
 
-func (s *State) register(nodes []Node) {
-	for _, n := range nodes {
-		if i, known := s.findNode(n.ID); known {
-			s.nodes[i] = n
-		} else {
-			s.nodes = slices.Insert(s.nodes, i, n)
+func each[T any](items []T, apply func(T) error) error {
+	for _, item := range items {
+		if err := apply(item); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-var errTopicGone = refuse(ErrUnknownTopic, "the topic does not exist any more")
+func endRestore(t *Topic) error {
+	if t.Restoring != "" {
+		t.Restoring, t.Restored = "", t.Restoring
+	}
+	return nil
+}
+
+var errTopicGone = Refuse(ErrUnknownTopic, "the topic does not exist any more")
 
 // edit replaces a topic with a changed copy.
 func (s *State) edit(t *Topic, change func(*Topic) error) error {
@@ -134,12 +170,15 @@ func (s *State) CheckNewName(name string) error {
 			return err
 		}
 	}
+	if s.Restoring(name) != nil {
+		return Refuse(ErrTopicExists, "topic %q is being restored; let that finish, or abandon it with `highwater topic delete`", name)
+	}
 	if s.byName[name] != nil {
-		return refuse(ErrTopicExists, "topic %q already exists", name)
+		return Refuse(ErrTopicExists, "topic %q already exists", name)
 	}
 	for _, t := range s.topics {
 		if collide(name, t.Name) {
-			return refuse(ErrInvalidTopic,
+			return Refuse(ErrInvalidTopic,
 				"topic %q collides with the existing topic %q, as metric names treat '.' and '_' alike; choose another name", name, t.Name)
 		}
 	}
@@ -151,7 +190,7 @@ func (c *CreateTopic) apply(s, next *State) error {
 		return err
 	}
 	if s.byID[c.ID] != nil {
-		return refuse(ErrTopicExists, "a topic with id %s already exists", c.ID)
+		return Refuse(ErrTopicExists, "a topic with id %s already exists", c.ID)
 	}
 	next.lastSerial++
 	t := &Topic{Name: c.Name, ID: c.ID, Serial: next.lastSerial, Settings: c.Settings}
@@ -164,10 +203,10 @@ func (c *CreateTopic) apply(s, next *State) error {
 
 func (c *GrowTopic) apply(s *State, t *Topic) error {
 	if len(t.Partitions) != c.From {
-		return refuse(ErrInvalidPartitions, "topic %q has %d partitions by now", t.Name, len(t.Partitions))
+		return Refuse(ErrInvalidPartitions, "topic %q has %d partitions by now", t.Name, len(t.Partitions))
 	}
 	if len(c.Assignment) != c.To-c.From {
-		return refuse(ErrInvalidAssignment, "the topic would gain %d partitions, but %d are assigned", c.To-c.From, len(c.Assignment))
+		return Refuse(ErrInvalidAssignment, "the topic would gain %d partitions, but %d are assigned", c.To-c.From, len(c.Assignment))
 	}
 	return s.addPartitions(t, c.Assignment)
 }
@@ -189,13 +228,13 @@ func (c *AlterTopic) apply(t *Topic) error {
 func (s *State) CheckGrowth(from, to int) error {
 	switch {
 	case to < 1:
-		return refuse(ErrInvalidPartitions, "a topic needs at least 1 partition, not %d", to)
+		return Refuse(ErrInvalidPartitions, "a topic needs at least 1 partition, not %d", to)
 	case to <= from:
-		return refuse(ErrInvalidPartitions, "the topic has %d partitions, and that number can only grow; %d is not more", from, to)
+		return Refuse(ErrInvalidPartitions, "the topic has %d partitions, and that number can only grow; %d is not more", from, to)
 	case to > MaxTopicPartitions:
-		return refuse(ErrInvalidPartitions, "a topic can have at most %d partitions, not %d", MaxTopicPartitions, to)
+		return Refuse(ErrInvalidPartitions, "a topic can have at most %d partitions, not %d", MaxTopicPartitions, to)
 	case s.partitions+to-from > MaxClusterPartitions:
-		return refuse(ErrInvalidPartitions, "the cluster has %d partitions, and %d more would pass its limit of %d",
+		return Refuse(ErrInvalidPartitions, "the cluster has %d partitions, and %d more would pass its limit of %d",
 			s.partitions, to-from, MaxClusterPartitions)
 	}
 	return nil
@@ -211,9 +250,12 @@ func (s *State) addPartitions(t *Topic, assignment [][]types.NodeID) error {
 		if err != nil {
 			return err
 		}
-		if len(t.Partitions) > 0 && len(replicas) != len(t.Partitions[0].Replicas) {
-			return refuse(ErrInvalidAssignment, "partition %d has %d replicas, but partition 0 has %d",
-				len(t.Partitions), len(replicas), len(t.Partitions[0].Replicas))
+		if len(t.Partitions) > 0 && len(replicas) != len(t.Partitions[0].Wanted()) {
+			return Refuse(ErrInvalidAssignment, "partition %d has %d replicas, but partition 0 has %d",
+				len(t.Partitions), len(replicas), len(t.Partitions[0].Wanted()))
+		}
+		if len(t.Partitions) > 0 {
+			p.Owed = t.Partitions[0].Owed
 		}
 		t.Partitions = append(t.Partitions, p)
 	}
@@ -221,19 +263,10 @@ func (s *State) addPartitions(t *Topic, assignment [][]types.NodeID) error {
 }
 
 func (s *State) newPartition(number int, replicas []types.NodeID) (Partition, error) {
-	if len(replicas) == 0 {
-		return Partition{}, refuse(ErrInvalidAssignment, "partition %d has no replicas", number)
-	}
 	p := Partition{Replicas: replicas}
-	for i, id := range replicas {
-		node, ok := s.Node(id)
-		if !ok {
-			return Partition{}, refuse(ErrInvalidAssignment, "partition %d names node %d, which is not in the cluster", number, id)
-		}
-		if slices.Contains(replicas[:i], id) {
-			return Partition{}, refuse(ErrInvalidAssignment, "partition %d names node %d twice", number, id)
-		}
-		p.Founders = append(p.Founders, node.Member())
+	if err := s.checkReplicas(types.PartitionID(number), replicas); err != nil {
+		return Partition{}, err
 	}
+	p.Founders = s.Members(p)
 	return p, nil
 }

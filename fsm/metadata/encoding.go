@@ -14,6 +14,8 @@ const formatVersion = 1
 
 type savedState struct {
 	Nodes      []Node            `json:"nodes"`
+	Removed    []types.NodeID    `json:"removed,omitempty"`
+	Era        types.Generation  `json:"era,omitempty"`
 	Topics     []*Topic          `json:"topics"`
 	LastSerial types.TopicSerial `json:"last_serial"`
 }
@@ -31,7 +33,7 @@ func DecodeCommand(data []byte) (Command, error) {
 
 // Checkpoint encodes the state.
 func (s *State) Checkpoint() ([]byte, error) {
-	return encode(savedState{Nodes: s.nodes, Topics: s.topics, LastSerial: s.lastSerial})
+	return encode(savedState{Nodes: s.nodes, Removed: s.removed, Era: s.era, Topics: s.topics, LastSerial: s.lastSerial})
 }
 
 // Restore is the inverse of State.Checkpoint.
@@ -47,7 +49,7 @@ func Restore(checkpoint []byte) (*State, error) {
 		}
 		last = t.Serial
 	}
-	s := &State{nodes: saved.Nodes, topics: saved.Topics, lastSerial: saved.LastSerial}
+	s := &State{nodes: saved.Nodes, removed: saved.Removed, era: saved.Era, topics: saved.Topics, lastSerial: saved.LastSerial}
 	s.index()
 	return s, nil
 }

@@ -15,10 +15,17 @@ var (
 	ErrInvalidPartitions        = errors.New("invalid partition count")
 	ErrInvalidReplicationFactor = errors.New("invalid replication factor")
 	ErrInvalidAssignment        = errors.New("invalid replica assignment")
+	ErrUnknownNode              = errors.New("unknown node")
+	ErrOutdated                 = errors.New("outdated plan")
+	ErrNoMove                   = errors.New("no move under way")
+	ErrUnsafe                   = errors.New("unsafe change")
+	ErrElectionNotNeeded        = errors.New("election not needed")
+	ErrPreferredUnavailable     = errors.New("preferred leader unavailable")
 )
 
 var refusalKinds = []error{
 	ErrTopicExists, ErrUnknownTopic, ErrInvalidTopic, ErrInvalidPartitions, ErrInvalidReplicationFactor, ErrInvalidAssignment,
+	ErrUnknownNode, ErrOutdated, ErrNoMove, ErrUnsafe, ErrElectionNotNeeded, ErrPreferredUnavailable,
 }
 
 // RefusalError says, in words fit for a user, why a command changed nothing.
@@ -27,16 +34,17 @@ type RefusalError struct {
 	Message string `json:"message"`
 }
 
-func refuse(kind error, format string, args ...any) error {
+// Refuse returns a refusal of one of the kinds above.
+func Refuse(kind error, format string, args ...any) error {
 	return &RefusalError{Kind: kind.Error(), Message: fmt.Sprintf(format, args...)}
 }
 
 // UnknownTopic returns the refusal of a name that no topic has.
-func UnknownTopic(name string) error { return refuse(ErrUnknownTopic, "topic %q does not exist", name) }
+func UnknownTopic(name string) error { return Refuse(ErrUnknownTopic, "topic %q does not exist", name) }
 
 // UnknownPartition returns the refusal of a partition that a topic does not have.
 func UnknownPartition(t *Topic, p types.PartitionID) error {
-	return refuse(ErrUnknownTopic, "topic %q has partitions 0 to %d, not %d", t.Name, len(t.Partitions)-1, p)
+	return Refuse(ErrUnknownTopic, "topic %q has partitions 0 to %d, not %d", t.Name, len(t.Partitions)-1, p)
 }
 
 func (r *RefusalError) Error() string { return r.Message }

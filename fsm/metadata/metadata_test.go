@@ -53,7 +53,8 @@ func TestTheLifeOfATopic(t *testing.T) {
 	created := apply(t, withNodes(t, "aaa"), create("orders", on(1, 2)))
 	s := apply(t, created, Command{RegisterNodes: []Node{{ID: 2, Incarnation: 200}}})
 	s = apply(t, s, Command{GrowTopic: &GrowTopic{ID: id, From: 1, To: 2, Assignment: [][]types.NodeID{on(2, 3)}}})
-	if got := fmt.Sprint(s.Topic("orders").Partitions); got != "[{[1 2] [1@0000000000000064 2@0000000000000064]} {[2 3] [2@00000000000000c8 3@0000000000000064]}]" {
+	partitions := s.Topic("orders").Partitions
+	if got := fmt.Sprint(partitions[0].Founders, partitions[1].Founders); got != "[1@0000000000000064 2@0000000000000064] [2@00000000000000c8 3@0000000000000064]" {
 		t.Errorf("a node's new directory must found only the later partition: %s", got)
 	}
 	for _, step := range []struct {

@@ -14,15 +14,15 @@ const maxTopicNameLength = 249
 func CheckTopicName(name string) error {
 	switch {
 	case name == "":
-		return refuse(ErrInvalidTopic, "a topic name cannot be empty")
+		return Refuse(ErrInvalidTopic, "a topic name cannot be empty")
 	case name == "." || name == "..":
-		return refuse(ErrInvalidTopic, "a topic cannot be named %q", name)
+		return Refuse(ErrInvalidTopic, "a topic cannot be named %q", name)
 	case len(name) > maxTopicNameLength:
-		return refuse(ErrInvalidTopic, "the topic name has %d characters; at most %d are allowed", len(name), maxTopicNameLength)
+		return Refuse(ErrInvalidTopic, "the topic name has %d characters; at most %d are allowed", len(name), maxTopicNameLength)
 	}
 	for _, c := range name {
 		if !legalInName(c) {
-			return refuse(ErrInvalidTopic, "topic name %q holds %q; use only ASCII letters, digits, '.', '_' and '-'",
+			return Refuse(ErrInvalidTopic, "topic name %q holds %q; use only ASCII letters, digits, '.', '_' and '-'",
 				name, c)
 		}
 	}

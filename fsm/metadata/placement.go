@@ -23,12 +23,8 @@ type candidate struct {
 // that hold least of the topic, and then those that hold least of all. The first node of each
 // list, its preferred leader, is chosen in the same way by what the nodes lead.
 func (s *State) Place(topic *Topic, count, replicationFactor int, up func(types.NodeID) bool) ([][]types.NodeID, error) {
-	if replicationFactor < 1 {
-		return nil, refuse(ErrInvalidReplicationFactor, "a topic needs at least 1 replica, not %d", replicationFactor)
-	}
-	if replicationFactor > len(s.nodes) {
-		return nil, refuse(ErrInvalidReplicationFactor, "%d replicas need as many nodes, but the cluster has %d; ask for at most %d",
-			replicationFactor, len(s.nodes), len(s.nodes))
+	if err := s.checkFactor(replicationFactor); err != nil {
+		return nil, err
 	}
 	nodes := s.candidates(topic, up)
 	assignment := make([][]types.NodeID, count)
@@ -36,6 +32,19 @@ func (s *State) Place(topic *Topic, count, replicationFactor int, up func(types.
 		assignment[i] = placePartition(nodes, replicationFactor)
 	}
 	return assignment, nil
+}
+
+func (s *State) checkFactor(n int) error {
+	switch active := s.ActiveNodes(); {
+	case n < 1:
+		return Refuse(ErrInvalidReplicationFactor, "a topic needs at least 1 replica, not %d", n)
+	case n > active && active < len(s.nodes):
+		return Refuse(ErrInvalidReplicationFactor, "%d replicas need as many nodes, but the cluster has %d that are not drained; ask for at most %d",
+			n, active, active)
+	case n > active:
+		return Refuse(ErrInvalidReplicationFactor, "%d replicas need as many nodes, but the cluster has %d; ask for at most %d", n, active, active)
+	}
+	return nil
 }
 
 func (s *State) candidates(topic *Topic, up func(types.NodeID) bool) []*candidate {
@@ -48,14 +57,14 @@ func (s *State) candidates(topic *Topic, up func(types.NodeID) bool) []*candidat
 			continue // shards carry next to no load, and must not skew users' topics
 		}
 		for _, p := range t.Partitions {
-			for rank, id := range p.Replicas {
+			for rank, id := range p.Wanted() {
 				if i, ok := s.findNode(id); ok {
 					nodes[i].count(rank == 0, t == topic)
 				}
 			}
 		}
 	}
-	return nodes
+	return slices.DeleteFunc(nodes, func(c *candidate) bool { return c.Status != Active })
 }
 
 func (c *candidate) count(leads, sameTopic bool) {

@@ -7,18 +7,6 @@ import (
 	"highwater/internal/types"
 )
 
-// Node is a registered node.
-type Node struct {
-	ID          types.NodeID      `json:"id"`
-	Incarnation types.Incarnation `json:"incarnation"`
-	Address     string            `json:"address"` // for clients
-	PeerAddress string            `json:"peer_address"`
-	Rack        string            `json:"rack,omitempty"`
-}
-
-// Member returns the node as a server of a Raft group.
-func (n Node) Member() types.Member { return types.Member{Node: n.ID, Incarnation: n.Incarnation} }
-
 // Topic is a topic and the placement of its partitions.
 type Topic struct {
 	Name   string            `json:"name"`
@@ -31,6 +19,8 @@ type Topic struct {
 	FirstTerm types.Term `json:"first_term,omitempty"`
 	// Restoring names the restore that is filling the topic. Until that ends, clients do not see it.
 	Restoring string `json:"restoring,omitempty"`
+	// Restored takes that name over, so that a restore which is run again knows what it has finished.
+	Restored string `json:"restored,omitempty"`
 }
 
 // Internal reports whether the topic is Highwater's own, and so hidden from clients.
@@ -39,20 +29,13 @@ func (t *Topic) Internal() bool { return t.Name == CoordinatorTopic }
 // Has reports whether the topic has a partition.
 func (t *Topic) Has(p types.PartitionID) bool { return p >= 0 && int(p) < len(t.Partitions) }
 
-// Partition is where one partition is placed.
-type Partition struct {
-	// Replicas are the nodes that should hold it. The first is its preferred leader.
-	Replicas []types.NodeID `json:"replicas"`
-	// Founders are the data directories that it was placed on when it was made. Only these ever
-	// bootstrap its Raft group, so that a node that lost its disk cannot start the log anew.
-	Founders []types.Member `json:"founders"`
-}
-
 // State is the cluster after some prefix of the metadata log.
 type State struct {
-	nodes      []Node   // by id
-	topics     []*Topic // by serial
+	nodes      []Node         // by id
+	removed    []types.NodeID // in order
+	topics     []*Topic       // by serial
 	lastSerial types.TopicSerial
+	era        types.Generation
 
 	// Derived from topics by index.
 	listed     []*Topic // by name, without internal ones
@@ -78,21 +61,6 @@ func (s *State) index() {
 	slices.SortFunc(s.listed, func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// Nodes returns the registered nodes, by id.
-func (s *State) Nodes() []Node { return s.nodes }
-
-// Node finds a registered node.
-func (s *State) Node(id types.NodeID) (Node, bool) {
-	if i, ok := s.findNode(id); ok {
-		return s.nodes[i], true
-	}
-	return Node{}, false
-}
-
-func (s *State) findNode(id types.NodeID) (int, bool) {
-	return slices.BinarySearchFunc(s.nodes, id, func(n Node, id types.NodeID) int { return cmp.Compare(n.ID, id) })
-}
-
 // Topics returns the topics that clients see, by name.
 func (s *State) Topics() []*Topic { return s.listed }
 
@@ -115,6 +83,14 @@ func visible(t *Topic) *Topic {
 // Restoring finds a topic that is being restored, or returns nil.
 func (s *State) Restoring(name string) *Topic {
 	if t := s.byName[name]; t != nil && t.Restoring != "" {
+		return t
+	}
+	return nil
+}
+
+// RestoringByID is Restoring by id.
+func (s *State) RestoringByID(id types.TopicID) *Topic {
+	if t := s.byID[id]; t != nil && t.Restoring != "" {
 		return t
 	}
 	return nil

@@ -6,6 +6,8 @@ import "highwater/internal/types"
 type TopicStatus struct {
 	Topic string        `json:"topic"`
 	ID    types.TopicID `json:"id"`
+	// ReplicationFactor is the most replicas that any partition has when there are nodes enough.
+	ReplicationFactor int `json:"replication_factor"`
 	// Settings holds the values set on this topic; the others have their defaults.
 	Settings   map[string]string `json:"settings"`
 	Partitions []PartitionStatus `json:"partitions"`
@@ -70,6 +72,16 @@ type ClusterStatus struct {
 	UnderReplicated   int `json:"under_replicated_partitions"`
 	// Moves counts the partitions that are moving, internal ones too.
 	Moves int `json:"moves"`
+	// ShortTopics have fewer replicas than they should, for lack of nodes. They do not count as under-replicated.
+	ShortTopics []ShortTopic `json:"short_topics,omitempty"`
+}
+
+// ShortTopic is a topic some of whose Partitions have fewer Replicas than their replication Factor.
+type ShortTopic struct {
+	Topic      string `json:"topic"`
+	Partitions int    `json:"partitions"`
+	Replicas   int    `json:"replicas"`
+	Factor     int    `json:"replication_factor"`
 }
 
 // NodeState is where a node stands in its cluster.
@@ -94,4 +106,8 @@ type NodeStatus struct {
 	Voter    bool `json:"metadata_voter"`
 	Replicas int  `json:"replicas"`
 	Leaders  int  `json:"leaders"`
+	// InternalReplicas are those of the coordinator shards, which Replicas leaves out.
+	InternalReplicas int `json:"internal_replicas"`
+	// Disk says how much room the node has: ample, low, scarce or exhausted. It is empty if it is down.
+	Disk string `json:"disk,omitempty"`
 }

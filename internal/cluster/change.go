@@ -20,7 +20,25 @@ const (
 
 	// maxChangeTime bounds a change whose context has no earlier deadline.
 	maxChangeTime = 30 * time.Second
+	// maxPlans is how often a change is planned, if others keep overtaking it.
+	maxPlans = 5
 )
+
+// errNoChange is for a plan to say that all is as it should be.
+var errNoChange = errors.New("nothing to change")
+
+// changePlacement is change for plans that others may overtake, or that may find nothing to do.
+func (c *Cluster) changePlacement(ctx context.Context, dryRun bool, plan func(*metadata.State) (metadata.Command, error)) error {
+	for attempt := 1; ; attempt++ {
+		_, err := c.change(ctx, dryRun, plan)
+		if errors.Is(err, errNoChange) {
+			return nil
+		}
+		if !errors.Is(err, metadata.ErrOutdated) || attempt == maxPlans {
+			return err
+		}
+	}
+}
 
 // change plans a command against this node's state, has the controller commit it, and waits for the
 // cluster to act on it. With dryRun it only checks it. It returns the state with the change in it.
@@ -72,9 +90,14 @@ type commitReply struct {
 	Outcome *outcome `json:"outcome,omitempty"`
 }
 
+// electionTime is long enough for a group to notice that its leader has gone, and to elect another.
+func (c *Cluster) electionTime() time.Duration {
+	return c.settings.SessionTimeout + 4*c.settings.ElectionTimeout
+}
+
 // forward tries until a controller has taken the command. It waits out one election, and no longer.
 func (c *Cluster) forward(ctx context.Context, command metadata.Command) (outcome, error) {
-	giveUp := time.Now().Add(c.settings.SessionTimeout + 4*c.settings.ElectionTimeout)
+	giveUp := time.Now().Add(c.electionTime())
 	for {
 		if leader := c.metadata.group.Leader(); leader != types.NoNode {
 			reply, err := callJSON[commitReply](ctx, c.mesh, leader, methodCommit, command)
@@ -145,7 +168,7 @@ func (c *Cluster) settled(t *metadata.Topic) bool {
 				up++
 			}
 		}
-		if up > len(partition.Replicas)/2 && len(c.Leadership(t, types.PartitionID(p)).ISR) < up {
+		if partition.Move == nil && up > len(partition.Replicas)/2 && len(c.Leadership(t, types.PartitionID(p)).ISR) < up {
 			return false
 		}
 	}

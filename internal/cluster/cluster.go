@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"highwater/internal/datadir"
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
@@ -34,7 +35,10 @@ type Config struct {
 	Address, PeerAddress string
 	Rack                 string
 	// Peers holds the peer address of each listed node. Empty is a cluster of one.
-	Peers    map[types.NodeID]string
+	Peers map[types.NodeID]string
+	// Seeds, in place of Peers, are the peer addresses of members of a cluster to join.
+	Seeds    []string
+	Disk     *diskspace.Watcher
 	Settings settings.Node
 	Logger   hclog.Logger
 }
@@ -43,6 +47,8 @@ type Config struct {
 type Cluster struct {
 	dir      *datadir.Dir
 	listed   map[types.NodeID]string
+	seeds    []string
+	disk     *diskspace.Watcher
 	settings settings.Node
 	logger   hclog.Logger
 	started  time.Time
@@ -58,6 +64,7 @@ type Cluster struct {
 
 	ctx     context.Context // ends at Close, or at a fault that the node cannot survive
 	fail    context.CancelCauseFunc
+	ending  sync.Once
 	running sync.WaitGroup
 }
 
@@ -67,6 +74,8 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	c := &Cluster{
 		dir:      config.Dir,
 		listed:   map[types.NodeID]string{config.Dir.Identity.Node: config.PeerAddress},
+		seeds:    config.Seeds,
+		disk:     config.Disk,
 		settings: config.Settings,
 		logger:   config.Logger,
 		ballots:  raftgroup.NewBallots(config.Dir.Ballots),
@@ -99,17 +108,20 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	c.started = time.Now()
-	for id, address := range c.listed {
-		c.mesh.AddPeer(id, address)
-	}
 	if err := c.open(); err != nil {
 		return err
 	}
 	handleJSON(c.mesh, methodCommit, c.serveCommit)
 	handleJSON(c.mesh, methodSettle, c.serveSettle)
 	handleJSON(c.mesh, methodReport, c.serveReport)
+	handleJSON(c.mesh, methodSurvey, c.serveSurvey)
+	handleJSON(c.mesh, methodElect, c.serveElect)
+	handleJSON(c.mesh, methodAdmit, c.serveAdmit)
+	c.mesh.Receive(c.serveVisit)
 	c.mesh.Handle(methodWatch, c.serveWatch)
-	for _, job := range []func(context.Context){c.control, c.publishClaims, c.watchPeers, c.maintain, c.watchForFaults} {
+	for _, job := range []func(context.Context){
+		c.control, c.publishClaims, c.watchPeers, c.maintain, c.watchForFaults, c.watchStanding, c.steerReplicas, c.disk.Run,
+	} {
 		c.running.Go(func() { job(c.ctx) })
 	}
 	c.startRetention()
@@ -126,13 +138,21 @@ func (c *Cluster) open() error {
 		Mesh:     c.mesh,
 		Ballots:  c.ballots,
 		Settings: c.settings,
+		Disk:     c.disk,
 		CatchUp:  throttle.New(c.settings.CatchUpRate),
 		Changed:  func() { notify.Poke(c.leaders.ownChanged) },
 	}}
 	if err := c.replicas.load(); err != nil {
 		return err
 	}
-	err := c.metadata.start(raftgroup.Config{
+	era, err := c.ballots.Generation(types.MetadataGroup)
+	if err != nil {
+		return fmt.Errorf("%w; %s", err, datadir.HowToRebuild)
+	}
+	err = c.metadata.start(raftgroup.Config{
+		Generation:      era,
+		Disk:            c.disk,
+		StallTimeout:    c.settings.DiskTimeout,
 		Mesh:            c.mesh,
 		Ballots:         c.ballots,
 		Founders:        c.dir.Identity.Founders,
@@ -144,9 +164,7 @@ func (c *Cluster) open() error {
 	if err != nil {
 		return fmt.Errorf("cannot start the metadata group: %w; %s", err, datadir.HowToRebuild)
 	}
-	for _, n := range c.State().Nodes() {
-		c.mesh.AddPeer(n.ID, n.PeerAddress)
-	}
+	c.dialPeers()
 	return nil
 }
 
@@ -156,10 +174,13 @@ func (c *Cluster) watchForFaults(ctx context.Context) {
 	}
 	select {
 	case <-c.metadata.group.Done():
-		c.fail(fmt.Errorf("the metadata group has stopped: %w", c.metadata.group.Err()))
+		c.end(func() error { return fmt.Errorf("the metadata group has stopped: %w", c.metadata.group.Err()) })
 	case <-ctx.Done():
 	}
 }
+
+// end fails the node with what a last step returns, unless another has been taken.
+func (c *Cluster) end(step func() error) { c.ending.Do(func() { c.fail(step()) }) }
 
 func (c *Cluster) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -51,16 +52,38 @@ func TestFormation(t *testing.T) {
 	}
 }
 
-func TestMetadataVotersKeepTheirSeats(t *testing.T) {
+func TestMetadataSeats(t *testing.T) {
 	var nodes []metadata.Node
 	var members []types.Member
 	for id := range types.NodeID(7) {
 		nodes = append(nodes, metadata.Node{ID: id})
 		members = append(members, nodes[id].Member())
 	}
-	got := metadataRoster(nodes, &raftgroup.Roster{Voters: members[3:]})
-	if !slices.Equal(got.Voters, slices.Concat(members[:1], members[3:])) || !slices.Equal(got.Learners, members[1:3]) {
-		t.Fatalf("got %+v", got)
+	for name, c := range map[string]struct {
+		seated        []types.Member
+		leaving, down types.NodeID
+		voters        string
+	}{
+		"a free seat goes to the lowest id": {members[3:], types.NoNode, types.NoNode, "[0 3 4 5 6]"},
+		"that is up":                        {members[3:], types.NoNode, 0, "[1 3 4 5 6]"},
+		"a voter that is down keeps it":     {members[2:], types.NoNode, 2, "[2 3 4 5 6]"},
+		"one that leaves gives it up first": {members[2:], 2, types.NoNode, "[3 4 5 6]"},
+		"and then another takes it":         {members[3:], 0, types.NoNode, "[1 3 4 5 6]"},
+	} {
+		nodes := slices.Clone(nodes)
+		staying := len(nodes)
+		if c.leaving != types.NoNode {
+			nodes[c.leaving].Status = metadata.Leaving
+			staying--
+		}
+		got := metadataRoster(nodes, &raftgroup.Roster{Voters: c.seated}, 0, func(id types.NodeID) bool { return id != c.down })
+		var voters []types.NodeID
+		for _, m := range got.Voters {
+			voters = append(voters, m.Node)
+		}
+		if fmt.Sprint(voters) != c.voters || len(got.Voters)+len(got.Learners) != staying {
+			t.Errorf("%s: got %+v", name, got)
+		}
 	}
 }
 

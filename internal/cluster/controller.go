@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"highwater/fsm/metadata"
@@ -13,16 +14,19 @@ import (
 // tick paces the checks that depend on time passing.
 const tick = 250 * time.Millisecond
 
-// control does the controller's duties whenever this node leads the metadata group.
+// control keeps this node's peers in step with the metadata, and does the controller's duties
+// whenever it leads the metadata group.
 func (c *Cluster) control(ctx context.Context) {
+	var last outlook
 	for ctx.Err() == nil {
 		roleChanged, peersChanged, applied := c.metadata.group.RoleChanged(), c.mesh.Changed(), c.metadata.changed.Next()
-		for _, n := range c.State().Nodes() {
-			c.mesh.AddPeer(n.ID, n.PeerAddress)
-		}
-		if _, leading := c.metadata.group.Leading(); leading {
+		c.dialPeers()
+		if term, leading := c.metadata.group.Leading(); leading {
 			c.registerNodes(ctx)
-			c.metadata.group.Converge(metadataRoster(c.State().Nodes(), c.metadata.group.Roster()))
+			c.seatNodes(ctx, term)
+			if now := c.outlook(); now != last && c.keepUp(ctx, now.state) {
+				last = now
+			}
 		}
 		select {
 		case <-roleChanged:
@@ -32,6 +36,69 @@ func (c *Cluster) control(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// dialPeers connects to the listed nodes and the registered ones, but not to removed ones. A node
+// that is both is tried at both addresses: the operator may have moved it while there was no
+// controller, or it may have come back elsewhere with --join.
+func (c *Cluster) dialPeers() {
+	state := c.State()
+	addresses := map[types.NodeID][]string{}
+	for id, address := range c.listed {
+		addresses[id] = []string{address}
+	}
+	// Until a new data directory reaches its own registration, the nodes that it sees may be long gone.
+	if self, _ := state.Node(c.Self()); self.Incarnation == c.dir.Identity.Incarnation {
+		for _, n := range state.Nodes() {
+			addresses[n.ID] = slices.Compact(append(addresses[n.ID], n.PeerAddress))
+		}
+	}
+	for id, list := range addresses {
+		if !state.Removed(id) {
+			c.mesh.AddPeer(id, list...)
+		}
+	}
+	for _, id := range c.mesh.Peers() {
+		if state.Removed(id) {
+			c.mesh.RemovePeer(id)
+		}
+	}
+}
+
+// decree commits one of the controller's own commands, and reports whether it took effect.
+func (c *Cluster) decree(ctx context.Context, command metadata.Command) bool {
+	ctx, cancel := context.WithTimeout(ctx, c.settings.SessionTimeout)
+	defer cancel()
+	o, err := c.metadata.commit(ctx, command)
+	if err == nil && o.Refusal != nil {
+		err = o.Refusal
+	}
+	if err != nil {
+		c.logger.Debug("the controller cannot change the metadata yet", "error", err)
+	}
+	return err == nil
+}
+
+// outlook is what upkeep depends on. Planning it takes time in a large cluster.
+type outlook struct {
+	state *metadata.State
+	up    int
+}
+
+func (c *Cluster) outlook() outlook {
+	o := outlook{state: c.State()}
+	for _, n := range o.state.Nodes() {
+		if c.isUp(n.ID) {
+			o.up++
+		}
+	}
+	return o
+}
+
+// keepUp starts the moves that draining and new nodes call for, and reports whether it has.
+func (c *Cluster) keepUp(ctx context.Context, state *metadata.State) bool {
+	plan := state.PlanUpkeep(c.shardReplicas(), c.isUp)
+	return len(plan) == 0 || c.decree(ctx, metadata.Command{Reassign: plan})
 }
 
 // registerNodes records what each node says of itself. It believes only the connections that the
@@ -44,17 +111,11 @@ func (c *Cluster) registerNodes(ctx context.Context) {
 		if !up && len(state.Nodes()) == 0 && time.Since(c.started) < c.settings.SessionTimeout {
 			return // a new cluster's first topic should not miss a node that is a moment late
 		}
-		if known, _ := state.Node(id); up && known != nodeOf(identity) {
+		if up && !state.Removed(id) && !registered(state, identity) {
 			changed = append(changed, nodeOf(identity))
 		}
 	}
-	if len(changed) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.settings.SessionTimeout)
-	defer cancel()
-	if _, err := c.metadata.commit(ctx, metadata.Command{RegisterNodes: changed}); err != nil {
-		c.logger.Debug("cannot register nodes yet", "error", err)
+	if len(changed) == 0 || !c.decree(ctx, metadata.Command{RegisterNodes: changed}) {
 		return
 	}
 	for _, n := range changed {
@@ -66,19 +127,48 @@ func nodeOf(i transport.Identity) metadata.Node {
 	return metadata.Node{ID: i.Node, Incarnation: i.Incarnation, Address: i.Address, PeerAddress: i.PeerAddress, Rack: i.Rack}
 }
 
-// metadataRoster keeps the vote with the nodes that have it, and gives free seats to the lowest ids.
-func metadataRoster(nodes []metadata.Node, current *raftgroup.Roster) raftgroup.Roster {
+// registered reports whether the metadata has all that a node says of itself.
+func registered(state *metadata.State, identity transport.Identity) bool {
+	known, ok := state.Node(identity.Node)
+	known.Status = metadata.Active
+	return ok && known == nodeOf(identity)
+}
+
+// seatNodes takes the metadata group one step toward its roster, and forgets the nodes that have left it.
+func (c *Cluster) seatNodes(ctx context.Context, term types.Term) {
+	group, at := c.metadata.group, c.metadata.current.Load()
+	current := group.Roster()
+	goal := raftgroup.Goal{Roster: metadataRoster(at.state.Nodes(), current, group.Self().Generation, c.isUp)}
+	switch step := group.Converge(term, goal, at.Configuration, at.ConfigurationIndex); {
+	case step.Action == raftgroup.Abdicate:
+		c.handOverMetadata(ctx)
+	case step.Action > raftgroup.Commit:
+		for _, n := range at.state.Nodes() {
+			seated := slices.ContainsFunc(slices.Concat(current.Voters, current.Learners), func(m types.Member) bool { return m.Node == n.ID })
+			if n.Status == metadata.Leaving && !seated && c.decree(ctx, metadata.Command{ForgetNode: &n.ID}) {
+				c.logger.Info("removed a node", "node", n.ID)
+			}
+		}
+	}
+}
+
+// metadataRoster keeps the vote with the nodes that have it, and gives free seats to the lowest ids
+// that are up. A seat is free only once the node that is leaving has given it up.
+func metadataRoster(nodes []metadata.Node, current *raftgroup.Roster, era types.Generation, up func(types.NodeID) bool) raftgroup.Roster {
 	votes := map[types.NodeID]bool{}
 	for _, m := range current.Voters {
 		votes[m.Node] = true
 	}
 	var wanted raftgroup.Roster
 	for _, n := range nodes {
-		if votes[n.ID] || len(votes) < maxMetadataVoters {
+		m := types.Member{Node: n.ID, Incarnation: n.Incarnation, Generation: era}
+		switch {
+		case n.Status == metadata.Leaving:
+		case votes[n.ID] || len(votes) < maxMetadataVoters && up(n.ID):
 			votes[n.ID] = true
-			wanted.Voters = append(wanted.Voters, n.Member())
-		} else {
-			wanted.Learners = append(wanted.Learners, n.Member())
+			wanted.Voters = append(wanted.Voters, m)
+		default:
+			wanted.Learners = append(wanted.Learners, m)
 		}
 	}
 	return wanted

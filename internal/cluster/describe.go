@@ -79,7 +79,12 @@ func (c *Cluster) DescribeTopic(ctx context.Context, name string) (*admin.TopicS
 	status := &admin.TopicStatus{Topic: t.Name, ID: t.ID, Settings: map[string]string{}}
 	maps.Copy(status.Settings, t.Settings)
 	for i, p := range t.Partitions {
-		status.Partitions = append(status.Partitions, describePartition(types.PartitionID(i), p.Replicas, byNode))
+		described := describePartition(types.PartitionID(i), p.Replicas, byNode)
+		if p.Move != nil {
+			described.MovingTo = p.Move.To
+		}
+		status.Partitions = append(status.Partitions, described)
+		status.ReplicationFactor = max(status.ReplicationFactor, p.Factor())
 	}
 	return status, nil
 }
@@ -118,34 +123,61 @@ func describePartition(p types.PartitionID, replicas []types.NodeID, byNode map[
 func (c *Cluster) Describe() *admin.ClusterStatus {
 	state := c.State()
 	status := &admin.ClusterStatus{ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics())}
-	replicas, leaders := map[types.NodeID]int{}, map[types.NodeID]int{}
+	replicas, internal, leaders := map[types.NodeID]int{}, map[types.NodeID]int{}, map[types.NodeID]int{}
 	for _, t := range state.AllTopics() {
 		for i, p := range t.Partitions {
 			l := c.Leadership(t, types.PartitionID(i))
 			if l.Leader == types.NoNode {
 				status.Leaderless++
 			}
-			if len(l.ISR) < len(p.Replicas) {
+			if len(l.ISR) < p.Copies() {
 				status.UnderReplicated++
 			}
+			if p.Move != nil {
+				status.Moves++
+			}
+			held := replicas
 			if t.Internal() {
 				status.CoordinatorShards++
-				continue
+				held = internal
+			} else {
+				status.Partitions++
+				leaders[l.Leader]++
 			}
-			status.Partitions++
-			leaders[l.Leader]++
 			for _, node := range p.Replicas {
-				replicas[node]++
+				held[node]++
 			}
+		}
+		if short := shortfall(t); short.Partitions > 0 && !t.Internal() {
+			status.ShortTopics = append(status.ShortTopics, short)
 		}
 	}
 	voters := c.metadata.group.Roster().Voters
 	for _, n := range state.Nodes() {
-		_, up := c.mesh.Up(n.ID)
-		status.Nodes = append(status.Nodes, admin.NodeStatus{
-			ID: n.ID, Up: up, Address: n.Address, PeerAddress: n.PeerAddress, Rack: n.Rack,
-			Voter: slices.Contains(voters, n.Member()), Replicas: replicas[n.ID], Leaders: leaders[n.ID],
-		})
+		node := admin.NodeStatus{
+			ID: n.ID, State: nodeStates[n.Status], Address: n.Address, PeerAddress: n.PeerAddress, Rack: n.Rack,
+			Voter:    slices.ContainsFunc(voters, func(m types.Member) bool { return m.Directory() == n.Member() }),
+			Replicas: replicas[n.ID], InternalReplicas: internal[n.ID], Leaders: leaders[n.ID],
+		}
+		if _, node.Up = c.mesh.Up(n.ID); node.Up {
+			node.Disk = c.leaders.get(n.ID).disk.String()
+		}
+		status.Nodes = append(status.Nodes, node)
 	}
 	return status
+}
+
+var nodeStates = map[metadata.NodeStatus]admin.NodeState{
+	metadata.Active: admin.NodeActive, metadata.Draining: admin.NodeDraining, metadata.Leaving: admin.NodeLeaving,
+}
+
+func shortfall(t *metadata.Topic) admin.ShortTopic {
+	short := admin.ShortTopic{Topic: t.Name}
+	for _, p := range t.Partitions {
+		if p.Owed > 0 {
+			short.Partitions++
+			short.Replicas, short.Factor = len(p.Wanted()), p.Owed
+		}
+	}
+	return short
 }

@@ -17,23 +17,21 @@ import (
 // maxMetadataVoters bounds the metadata group's voters. Further nodes follow it as learners.
 const maxMetadataVoters = 5
 
-// form gives a new data directory its cluster.
-//
-// If any listed peer has a cluster, the node joins that one. Only when every listed peer answers
-// that it has none does the one with the lowest id found it. So a node that lost its disk cannot
-// found a second cluster, even while all the others are down.
+// form gives a new data directory its cluster: the one that admits it if it has seeds, and otherwise
+// that of its listed peers.
 func (c *Cluster) form(ctx context.Context) error {
 	const patience = 2 * time.Second
+	attempt := c.tryPeers
+	if len(c.seeds) > 0 {
+		attempt = c.trySeeds
+	} else if len(c.listed) == 1 {
+		notify.Sleep(ctx, callerTime)
+	}
 	var reported string
 	for started := time.Now(); ; {
-		id, founders, waitingFor := decideFormation(c.mesh.Self(), c.survey(ctx))
-		if id != "" {
-			if err := c.dir.SetCluster(id, founders); err != nil {
-				return err
-			}
-			c.mesh.SetCluster(id, founders)
-			c.logger.Info("the data directory now belongs to a cluster", "cluster", id)
-			return nil
+		waitingFor, err := attempt(ctx)
+		if waitingFor == "" || err != nil {
+			return err
 		}
 		if waitingFor != reported && time.Since(started) > patience && ctx.Err() == nil {
 			reported = waitingFor
@@ -45,18 +43,55 @@ func (c *Cluster) form(ctx context.Context) error {
 	}
 }
 
+// callerTime is how long a node that lists no peer listens before it founds a cluster. It may have
+// lost its directory after others joined it, and those dial it more often than this.
+const callerTime = 400 * time.Millisecond
+
+// tryPeers joins the cluster that any listed peer has. Only when every listed peer answers that it
+// has none does the one with the lowest id found it. So a node that lost its disk cannot found a
+// second cluster, even while all the others are down.
+func (c *Cluster) tryPeers(ctx context.Context) (waitingFor string, err error) {
+	answers := c.identify(ctx, c.listed)
+	id, founders, waitingFor := decideFormation(c.mesh.Self(), answers)
+	known := id != "" && slices.ContainsFunc(slices.Collect(maps.Values(answers)), func(a answer) bool { return a.Cluster == id })
+	// The listed peers may all have been removed, and then only those that came later know the cluster.
+	if caller, ok := c.mesh.Caller(); ok && !known {
+		member, v, err := c.visit(ctx, caller.PeerAddress, visitRequest{Returning: true})
+		switch {
+		case err != nil || v.Refusal != "":
+		case v.Wait != "":
+			return fmt.Sprintf("node %d takes this node for a member of cluster %s, but %s", member.Node, member.Cluster, v.Wait), nil
+		default:
+			return "", c.enter(member, v)
+		}
+	}
+	if id == "" {
+		return waitingFor, nil
+	}
+	return "", c.setCluster(id, founders)
+}
+
+func (c *Cluster) setCluster(id string, founders []types.Member) error {
+	if err := c.dir.SetCluster(id, founders); err != nil {
+		return err
+	}
+	c.mesh.SetCluster(id, founders)
+	c.logger.Info("the data directory now belongs to a cluster", "cluster", id)
+	return nil
+}
+
 // answer is what a listed peer said, or why it said nothing.
 type answer struct {
 	transport.Identity
 	err error
 }
 
-// survey asks every listed peer who it is.
-func (c *Cluster) survey(ctx context.Context) map[types.NodeID]answer {
+// identify asks peers who they are.
+func (c *Cluster) identify(ctx context.Context, peers map[types.NodeID]string) map[types.NodeID]answer {
 	var mu sync.Mutex // guards answers
 	answers := map[types.NodeID]answer{}
 	var asking sync.WaitGroup
-	for id, address := range c.listed {
+	for id, address := range peers {
 		if id == c.Self() {
 			continue
 		}
@@ -116,12 +151,18 @@ func randomID() types.TopicID {
 // checkNotForeign fails if most of the listed nodes agree on a cluster that is not this
 // directory's. Where they are split, nobody can tell who is wrong: both sides log it, and refuse each other.
 func (c *Cluster) checkNotForeign(ctx context.Context) error {
+	if err := c.checkSeeds(ctx); err != nil {
+		return err
+	}
+	// Another cluster may have the addresses of removed nodes by now.
+	listed := maps.Clone(c.listed)
+	maps.DeleteFunc(listed, func(id types.NodeID, _ string) bool { return c.State().Removed(id) })
 	votes := map[string]int{}
-	for _, a := range c.survey(ctx) {
+	for _, a := range c.identify(ctx, listed) {
 		if a.err != nil || a.Cluster == "" || a.Cluster == c.ID() {
 			continue
 		}
-		if votes[a.Cluster]++; votes[a.Cluster] > len(c.listed)/2 {
+		if votes[a.Cluster]++; votes[a.Cluster] > len(listed)/2 {
 			return fmt.Errorf("data directory %s belongs to cluster %s, but the peers belong to cluster %s; check --data-dir and --peers",
 				c.dir.Path, c.ID(), a.Cluster)
 		}

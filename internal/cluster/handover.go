@@ -6,15 +6,18 @@ import (
 	"sync"
 	"time"
 
+	"highwater/fsm/metadata"
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/types"
+	"highwater/transport"
 )
 
 // handOverTime bounds one attempt, during which the partition refuses writes.
 const handOverTime = 2 * time.Second
 
 // maintain ticks every replica, and moves leadership to where it belongs: away from a damaged
-// replica, and back to the preferred one, which is what keeps leaders evenly spread.
+// replica or a full disk, and back to the preferred one, which is what keeps leaders evenly spread.
 func (c *Cluster) maintain(ctx context.Context) {
 	var handOvers sync.WaitGroup
 	defer handOvers.Wait()
@@ -33,20 +36,24 @@ func (c *Cluster) maintain(ctx context.Context) {
 				continue
 			}
 			r.Maintain()
-			r.Converge(p.members)
 			var candidates []types.Member
-			if s.damage.Err() != nil {
-				candidates = p.members
+			if s.damage.Err() != nil || c.disk.Level() != diskspace.Ample {
+				candidates = p.holders
 			} else if balance && p.members[0].Node != c.Self() {
 				candidates = p.members[:1]
 			}
-			if candidates != nil && s.lead() != nil && s.handingOver.CompareAndSwap(false, true) {
-				handOvers.Go(func() {
-					defer s.handingOver.Store(false)
-					c.handOver(ctx, s, candidates)
-				})
+			if candidates != nil && s.lead() != nil && !s.handingOver.Load() {
+				handOvers.Go(func() { c.handOverOnce(ctx, s, candidates) })
 			}
 		}
+	}
+}
+
+// handOverOnce is handOver unless one is under way already.
+func (c *Cluster) handOverOnce(ctx context.Context, s *slot, candidates []types.Member) {
+	if s.handingOver.CompareAndSwap(false, true) {
+		defer s.handingOver.Store(false)
+		c.handOver(ctx, s, candidates)
 	}
 }
 
@@ -81,18 +88,57 @@ func (c *Cluster) tryEach(ctx context.Context, name string, candidates, fit []ty
 // Resign hands over all that the node leads, ahead of its stop, so that no partition has to wait
 // for an election timeout. It gives up when ctx ends.
 func (c *Cluster) Resign(ctx context.Context) {
-	group := c.metadata.group
 	c.resigning.Store(true)
 	var handOvers sync.WaitGroup
 	for _, s := range c.replicas.all() {
 		if r, p := s.replica.Load(), s.placement.Load(); r != nil && p != nil {
 			r.Decline()
-			handOvers.Go(func() { c.handOver(ctx, s, p.members) })
+			handOvers.Go(func() { c.handOver(ctx, s, p.holders) })
 		}
 	}
+	c.handOverMetadata(ctx)
+	handOvers.Wait()
+}
+
+func (c *Cluster) handOverMetadata(ctx context.Context) {
+	group := c.metadata.group
 	if term, leading := group.Leading(); leading {
 		fit := group.Successors(term)
 		c.tryEach(ctx, "metadata", fit, fit, func(ctx context.Context, to types.Member) error { return group.HandOver(ctx, term, to) })
 	}
-	handOvers.Wait()
+}
+
+const methodElect transport.Method = "leaders.elect"
+
+// ElectPreferred has a partition's leader hand over to the preferred one, and waits until that leads.
+func (c *Cluster) ElectPreferred(ctx context.Context, topic string, p types.PartitionID) error {
+	t, err := findPartition(c.State(), topic, p)
+	if err != nil {
+		return err
+	}
+	preferred, leader := t.Partitions[p].Replicas[0], c.Leadership(t, p)
+	switch {
+	case leader.Leader == preferred:
+		return metadata.Refuse(metadata.ErrElectionNotNeeded, "node %d leads %s-%d already", preferred, topic, p)
+	case !c.isUp(preferred) || !slices.Contains(leader.ISR, preferred):
+		return metadata.Refuse(metadata.ErrPreferredUnavailable, "node %d is not in sync with a leader of %s-%d", preferred, topic, p)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*handOverTime)
+	defer cancel()
+	if _, err = callJSON[struct{}](ctx, c.mesh, leader.Leader, methodElect, t.Serial.Group(p)); err == nil {
+		err = c.leaders.changed.Await(ctx, func() bool { return c.Leadership(t, p).Leader == preferred })
+	}
+	if err != nil {
+		return metadata.Refuse(metadata.ErrPreferredUnavailable, "node %d did not take over %s-%d: it may be behind, damaged or short of space", preferred, topic, p)
+	}
+	return nil
+}
+
+func (c *Cluster) serveElect(ctx context.Context, group types.RaftGroup) (struct{}, error) {
+	if s := c.replicas.slot(group); s != nil {
+		if p := s.placement.Load(); p != nil {
+			c.handOverOnce(ctx, s, p.members[:1])
+		}
+	}
+	return struct{}{}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"highwater/fsm/metadata"
+	"highwater/internal/diskspace"
 	"highwater/internal/types"
 	"highwater/partition"
 	"highwater/transport"
@@ -14,6 +15,9 @@ func (c *Cluster) ID() string { return c.dir.Identity.Cluster }
 
 // Self returns this node's id.
 func (c *Cluster) Self() types.NodeID { return c.dir.Identity.Node }
+
+// DataDir returns the path of this node's data directory.
+func (c *Cluster) DataDir() string { return c.dir.Path }
 
 // State returns the metadata as this node has last applied it.
 func (c *Cluster) State() *metadata.State { return c.metadata.state() }
@@ -40,6 +44,11 @@ func (c *Cluster) isUp(id types.NodeID) bool {
 	return up && registered && identity.Member == node.Member()
 }
 
+// hasRoom reports whether a node is up, and takes new records.
+func (c *Cluster) hasRoom(id types.NodeID) bool {
+	return c.isUp(id) && c.leaders.get(id).disk == diskspace.Ample
+}
+
 // Brokers returns the nodes that clients should use: those that are up. A node that reaches no
 // majority may be the one that is cut off, so it names them all, lest its clients stay with it.
 func (c *Cluster) Brokers() []metadata.Node {
@@ -60,14 +69,23 @@ func (c *Cluster) Brokers() []metadata.Node {
 // Replica returns this node's replica of a partition. If it has none that runs, the error is
 // partition.ErrNotLeader.
 func (c *Cluster) Replica(topic string, p types.PartitionID) (*partition.Replica, error) {
-	t := c.State().Topic(topic)
+	t, err := findPartition(c.State(), topic, p)
+	if err != nil {
+		return nil, err
+	}
+	return c.LocalReplica(t.Serial.Group(p))
+}
+
+// findPartition returns a topic that clients see, if it has the partition.
+func findPartition(state *metadata.State, topic string, p types.PartitionID) (*metadata.Topic, error) {
+	t := state.Topic(topic)
 	if t == nil {
 		return nil, metadata.UnknownTopic(topic)
 	}
 	if !t.Has(p) {
 		return nil, metadata.UnknownPartition(t, p)
 	}
-	return c.LocalReplica(t.Serial.Group(p))
+	return t, nil
 }
 
 // LocalReplica is Replica by Raft group, which a topic that is made again does not share.

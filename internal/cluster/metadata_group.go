@@ -71,20 +71,9 @@ func (m *metadataGroup) apply(entries []*raft.Log) error {
 	next := *m.current.Load()
 	outcomes := map[string]outcome{}
 	for _, e := range entries {
-		next.Index, next.Term = types.Index(e.Index), types.Term(e.Term)
-		if e.Type == raft.LogConfiguration {
-			next.Configuration, next.ConfigurationIndex = e.Data, next.Index
-			continue
-		}
-		command, err := metadata.DecodeCommand(e.Data)
+		o, err := next.advance(e)
 		if err != nil {
-			return fmt.Errorf("entry %d: %w", e.Index, err)
-		}
-		o := outcome{Index: next.Index}
-		if state, err := next.state.Apply(command); err == nil {
-			next.state = state
-		} else if !errors.As(err, &o.Refusal) {
-			o.Refusal = &metadata.RefusalError{Message: err.Error()}
+			return err
 		}
 		outcomes[string(e.Extensions)] = o
 	}
@@ -106,6 +95,26 @@ func (m *metadataGroup) apply(entries []*raft.Log) error {
 		}
 	}
 	return nil
+}
+
+// advance applies a configuration or a command.
+func (a *applied) advance(e *raft.Log) (outcome, error) {
+	a.Index, a.Term = types.Index(e.Index), types.Term(e.Term)
+	o := outcome{Index: a.Index}
+	if e.Type == raft.LogConfiguration {
+		a.Configuration, a.ConfigurationIndex = e.Data, a.Index
+		return o, nil
+	}
+	command, err := metadata.DecodeCommand(e.Data)
+	if err != nil {
+		return o, fmt.Errorf("entry %d: %w", e.Index, err)
+	}
+	if state, err := a.state.Apply(command); err == nil {
+		a.state = state
+	} else if !errors.As(err, &o.Refusal) {
+		o.Refusal = &metadata.RefusalError{Message: err.Error()}
+	}
+	return o, nil
 }
 
 // commit runs a command on the leader. ErrNoController means that it was not submitted.

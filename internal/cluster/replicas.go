@@ -45,6 +45,8 @@ type replicaSet struct {
 	changed    notify.Signal   // follows reconciled
 	wake       notify.Signal   // a replica may need attention
 
+	superseded []datadir.Label // replicas whose files wait for their successors; for the set's goroutine
+
 	mu    sync.RWMutex // guards slots
 	slots map[types.RaftGroup]*slot
 }
@@ -57,6 +59,7 @@ type slot struct {
 	problem     atomic.Pointer[string] // why it is not running
 	damage      partition.Damage
 	handingOver atomic.Bool
+	steering    atomic.Pointer[raftgroup.Step] // the last step, while its leader is being steered
 
 	// For the set's goroutine.
 	opened, retryAt time.Time
@@ -68,6 +71,9 @@ func (rs *replicaSet) load() error {
 	rs.slots = map[types.RaftGroup]*slot{}
 	for _, label := range labels {
 		rs.slots[label.Group()] = &slot{label: label}
+	}
+	if err == nil {
+		rs.superseded, err = rs.dir.Superseded()
 	}
 	return err
 }
@@ -121,12 +127,7 @@ func (rs *replicaSet) run(ctx context.Context, m *metadataGroup) {
 }
 
 func (rs *replicaSet) reconcile(ctx context.Context, state *metadata.State) {
-	if state != rs.state {
-		rs.state = state
-		rs.place()
-	}
-	// Deleting comes first, as a new topic may need the directory of an old one.
-	rs.deleteDoomed()
+	rs.follow(state)
 	rs.forEach(func(s *slot) bool { return s.placement.Load() != nil && s.needsAttention() }, func(s *slot) {
 		if ctx.Err() == nil {
 			rs.revive(s)

@@ -58,9 +58,21 @@ func (c *Cluster) create(ctx context.Context, spec TopicSpec, dryRun bool) (*met
 		}
 		if len(spec.Assignment) == 0 {
 			create.Assignment, err = c.placeNew(state, spec)
+		} else {
+			err = checkAssignment(state, 0, spec.Assignment)
 		}
 		return metadata.Command{CreateTopic: create}, err
 	})
+}
+
+// checkAssignment checks a user's choice of nodes for the partitions from first on.
+func checkAssignment(state *metadata.State, first int, assignment [][]types.NodeID) error {
+	for i, replicas := range assignment {
+		if err := state.CheckReplicas(types.PartitionID(first+i), replicas); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) placeNew(state *metadata.State, spec TopicSpec) ([][]types.NodeID, error) {
@@ -68,12 +80,12 @@ func (c *Cluster) placeNew(state *metadata.State, spec TopicSpec) ([][]types.Nod
 		spec.Partitions = c.settings.NumPartitions
 	}
 	if spec.ReplicationFactor == UseDefault {
-		spec.ReplicationFactor = cmp.Or(c.settings.DefaultReplicationFactor, min(defaultReplicationFactor, len(state.Nodes())))
+		spec.ReplicationFactor = cmp.Or(c.settings.DefaultReplicationFactor, min(defaultReplicationFactor, state.ActiveNodes()))
 	}
 	if err := state.CheckGrowth(0, spec.Partitions); err != nil {
 		return nil, err
 	}
-	return state.Place(&metadata.Topic{Name: spec.Name}, spec.Partitions, spec.ReplicationFactor, c.isUp)
+	return state.Place(&metadata.Topic{Name: spec.Name}, spec.Partitions, spec.ReplicationFactor, c.hasRoom)
 }
 
 // CoordinatorTopic returns the internal topic whose partitions hold the coordinators' state, and
@@ -82,7 +94,7 @@ func (c *Cluster) CoordinatorTopic(ctx context.Context) (*metadata.Topic, error)
 	if t := c.State().Coordinators(); t != nil {
 		return t, nil
 	}
-	replicas := min(max(defaultReplicationFactor, c.settings.DefaultReplicationFactor), len(c.State().Nodes()))
+	replicas := min(c.shardReplicas(), c.State().ActiveNodes())
 	_, err := c.create(ctx, TopicSpec{Name: metadata.CoordinatorTopic, Partitions: coordinatorShards, ReplicationFactor: replicas}, false)
 	if t := c.State().Coordinators(); t != nil {
 		return t, nil
@@ -91,6 +103,11 @@ func (c *Cluster) CoordinatorTopic(ctx context.Context) (*metadata.Topic, error)
 		err = ErrOutcomeUnknown // it is made, but this node has yet to hear of it
 	}
 	return nil, err
+}
+
+// shardReplicas is the replication factor of the coordinator topic when there are nodes enough.
+func (c *Cluster) shardReplicas() int {
+	return max(defaultReplicationFactor, c.settings.DefaultReplicationFactor)
 }
 
 // GrowTopic raises a topic's partitions to a total. An assignment, if given, covers the new ones.
@@ -102,7 +119,9 @@ func (c *Cluster) GrowTopic(ctx context.Context, name string, total int, assignm
 		}
 		grow := &metadata.GrowTopic{ID: t.ID, From: len(t.Partitions), To: total, Assignment: assignment}
 		if err = state.CheckGrowth(grow.From, total); err == nil && assignment == nil {
-			grow.Assignment, err = state.Place(t, total-grow.From, len(t.Partitions[0].Replicas), c.isUp)
+			grow.Assignment, err = state.Place(t, total-grow.From, len(t.Partitions[0].Wanted()), c.hasRoom)
+		} else if err == nil {
+			err = checkAssignment(state, grow.From, assignment)
 		}
 		return metadata.Command{GrowTopic: grow}, err
 	})
@@ -140,7 +159,7 @@ func (c *Cluster) AlterTopic(ctx context.Context, name string, change SettingsCh
 // DeleteTopic removes a topic and its records. A node that is down removes its copies on its return.
 func (c *Cluster) DeleteTopic(ctx context.Context, id types.TopicID) error {
 	_, err := c.change(ctx, false, func(state *metadata.State) (metadata.Command, error) {
-		if state.TopicByID(id) == nil {
+		if state.TopicByID(id) == nil && state.RestoringByID(id) == nil {
 			return metadata.Command{}, metadata.UnknownTopic(id.String())
 		}
 		return metadata.Command{DeleteTopic: &metadata.DeleteTopic{ID: id}}, nil

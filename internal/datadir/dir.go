@@ -35,6 +35,8 @@ type Identity struct {
 	Cluster string `json:"cluster_id"`
 	// Founders are the first members of the metadata group.
 	Founders []types.Member `json:"founders,omitempty"`
+	// Removed says that the cluster has gone on without the node, for good.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // Member returns the node as a server of a Raft group.
@@ -75,6 +77,20 @@ func Open(path string, node types.NodeID) (*Dir, error) {
 	return d, nil
 }
 
+// OpenExisting is Open for the directory of whichever stopped member of a cluster. It makes none.
+func OpenExisting(path string) (*Dir, error) {
+	var identity Identity
+	if err := readSealed(vfs.OS, filepath.Join(path, identityFile), &identity); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a node's data directory; name the directory that holds %s", path, identityFile)
+	} else if err != nil {
+		return nil, err
+	}
+	if identity.Cluster == "" {
+		return nil, fmt.Errorf("data directory %s has never been part of a cluster", path)
+	}
+	return Open(path, identity.Node)
+}
+
 // makeAll makes a directory and its parents, so that they outlast a power failure.
 func (d *Dir) makeAll(path string) error {
 	if info, err := d.fs.Stat(path); err == nil && !info.IsDir {
@@ -109,6 +125,8 @@ func (d *Dir) loadIdentity(node types.NodeID) error {
 	case d.Identity.Node != node:
 		return fmt.Errorf("data directory %s belongs to node %d, not node %d; start with --id %d, or choose another --data-dir",
 			d.Path, d.Identity.Node, node, d.Identity.Node)
+	case d.Identity.Removed:
+		return d.removed()
 	}
 	return nil
 }
@@ -154,6 +172,19 @@ func (d *Dir) openStores() (err error) {
 func (d *Dir) SetCluster(id string, founders []types.Member) error {
 	d.Identity.Cluster, d.Identity.Founders = id, founders
 	return writeSealed(d.fs, d.file(identityFile), d.Identity)
+}
+
+// MarkRemoved records that the node has been removed from its cluster, and returns the error with
+// which Open refuses the directory from now on.
+func (d *Dir) MarkRemoved() error {
+	identity := d.Identity
+	identity.Removed = true
+	return errors.Join(d.removed(), writeSealed(d.fs, d.file(identityFile), identity))
+}
+
+func (d *Dir) removed() error {
+	return fmt.Errorf("node %d has been removed from its cluster, which no longer uses the files in %s; "+
+		"to add this machine again, give it a new --id and an empty --data-dir", d.Identity.Node, d.Path)
 }
 
 // Close releases the files and the lock.

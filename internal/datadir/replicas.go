@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"strconv"
 
+	"highwater/internal/raftgroup"
 	"highwater/internal/types"
 	"highwater/partition/seglog"
 )
@@ -16,15 +16,21 @@ const labelFile = "replica.json"
 // Label says whose records a replica's directory holds. Its name cannot: a topic that is deleted
 // and made again has the same one.
 type Label struct {
-	Cluster   string            `json:"cluster_id"`
-	Topic     string            `json:"topic"`
-	TopicID   types.TopicID     `json:"topic_id"`
-	Serial    types.TopicSerial `json:"topic_serial"`
-	Partition types.PartitionID `json:"partition"`
+	Cluster    string            `json:"cluster_id"`
+	Topic      string            `json:"topic"`
+	TopicID    types.TopicID     `json:"topic_id"`
+	Serial     types.TopicSerial `json:"topic_serial"`
+	Partition  types.PartitionID `json:"partition"`
+	Generation types.Generation  `json:"generation,omitempty"`
 }
 
 // Name returns the name of the replica's directory, such as "orders-0".
 func (l Label) Name() string { return fmt.Sprintf("%s-%d", l.Topic, l.Partition) }
+
+// uniqueName tells the replica from all others that the node has had, within a file name's length.
+func (l Label) uniqueName() string {
+	return fmt.Sprintf("%.200s-%d.%d.%d", l.Topic, l.Partition, l.Serial, l.Generation)
+}
 
 // Group returns the replica's Raft group.
 func (l Label) Group() types.RaftGroup { return l.Serial.Group(l.Partition) }
@@ -66,9 +72,13 @@ func (d *Dir) Claim(want Label) (string, error) {
 	switch found, err := d.readLabel(want.Name()); {
 	case err == nil && found == want:
 		return path, d.fs.SyncDir(d.Path) // an earlier run may have died just before that
+	case err == nil && found.TopicID == want.TopicID && found.Cluster == want.Cluster:
+		return "", fmt.Errorf("%w: %s holds generation %d, not %d", raftgroup.ErrLostState, path, found.Generation, want.Generation)
 	case err == nil:
 		return "", fmt.Errorf("%s holds topic %q with id %s of cluster %s, not id %s; move it out of the data directory",
 			path, found.Topic, found.TopicID, found.Cluster, want.TopicID)
+	case errors.Is(err, errDamaged):
+		return "", fmt.Errorf("%w: %w", raftgroup.ErrLostState, err)
 	case !errors.Is(err, fs.ErrNotExist):
 		return "", err
 	}
@@ -78,7 +88,7 @@ func (d *Dir) Claim(want Label) (string, error) {
 	if hasLog, err := seglog.Exists(d.fs, path); err != nil {
 		return "", err
 	} else if hasLog {
-		return "", fmt.Errorf("%s holds a log, but its %s is missing; copy that file from another replica", path, labelFile)
+		return "", fmt.Errorf("%w: %s holds a log, but its %s is missing", raftgroup.ErrLostState, path, labelFile)
 	}
 	if err := writeSealed(d.fs, filepath.Join(path, labelFile), want); err != nil {
 		return "", err
@@ -94,18 +104,26 @@ func (d *Dir) Discard(l Label) error {
 	} else if err != nil {
 		return err
 	}
-	trash := d.file(trashDir)
-	if err := d.fs.Mkdir(trash); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	doomed := filepath.Join(trash, strconv.FormatUint(uint64(l.Group()), 16))
-	if err := d.fs.Rename(d.file(l.Name()), doomed); err != nil {
-		return err
-	}
-	if err := d.fs.SyncDir(d.Path); err != nil {
+	return d.trash(d.file(l.Name()), l)
+}
+
+func (d *Dir) trash(path string, l Label) error {
+	doomed := filepath.Join(d.file(trashDir), l.uniqueName())
+	if err := d.move(path, doomed); err != nil {
 		return err
 	}
 	return d.removeAll(doomed)
+}
+
+// move renames durably, into a directory that it makes if need be.
+func (d *Dir) move(from, to string) error {
+	if err := d.makeAll(filepath.Dir(to)); err != nil {
+		return err
+	}
+	if err := d.fs.Rename(from, to); err != nil {
+		return err
+	}
+	return errors.Join(d.fs.SyncDir(filepath.Dir(to)), d.fs.SyncDir(filepath.Dir(from)))
 }
 
 func (d *Dir) emptyTrash() error {

@@ -19,6 +19,8 @@ const (
 	checksumField = "checksum" // CRC-32C of the other fields as compact JSON, sorted by name
 )
 
+var errDamaged = errors.New("is damaged")
+
 type fields map[string]json.RawMessage
 
 func (f fields) checksum() (json.RawMessage, error) {
@@ -65,7 +67,7 @@ func readSealed(fs vfs.FS, path string, v any) error {
 func unseal(data []byte, v any) error {
 	var f fields
 	if err := json.Unmarshal(data, &f); err != nil {
-		return fmt.Errorf("is damaged: %w", err)
+		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	// The version comes first, as a newer format may have another checksum.
 	if version, err := strconv.Atoi(string(f[versionField])); err == nil && version > formatVersion {
@@ -74,10 +76,10 @@ func unseal(data []byte, v any) error {
 	stored := f[checksumField]
 	delete(f, checksumField)
 	if sum, err := f.checksum(); err != nil || string(sum) != string(stored) {
-		return errors.New("is damaged or was edited: it fails its checksum")
+		return fmt.Errorf("%w or was edited: it fails its checksum", errDamaged)
 	}
 	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("is damaged: %w", err)
+		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"highwater/consumer"
 	"highwater/internal/cluster"
 	"highwater/internal/datadir"
+	"highwater/internal/diskspace"
 	"highwater/internal/kafka"
 	"highwater/internal/settings"
 	"highwater/internal/types"
@@ -28,6 +29,8 @@ type Config struct {
 	Rack                     string
 	// Peers holds the peer address of each node, this one too. Empty is a cluster of one.
 	Peers map[types.NodeID]string
+	// Join, in place of Peers, holds the peer addresses of members of a cluster to join.
+	Join []string
 
 	Settings settings.Node
 	Logger   hclog.Logger
@@ -37,7 +40,17 @@ type Config struct {
 const resignTime = 5 * time.Second
 
 // Run runs a node until ctx ends, and then hands its leadership over. Its errors are fit for an operator.
-func Run(ctx context.Context, c Config) (err error) {
+func Run(ctx context.Context, c Config) error {
+	for {
+		if err := run(ctx, c); !errors.Is(err, cluster.ErrRestart) {
+			return err
+		}
+	}
+}
+
+func run(ctx context.Context, c Config) (err error) {
+	// On a full disk this frees the reserve, which opening the directory may need.
+	disk := diskspace.Watch(c.DataDir, c.Settings.MinFreeBytes, c.Logger)
 	dir, err := datadir.Open(c.DataDir, c.ID)
 	if err != nil {
 		return err
@@ -62,7 +75,7 @@ func Run(ctx context.Context, c Config) (err error) {
 
 	member, err := cluster.Start(ctx, cluster.Config{
 		Dir: dir, Listener: ls.peer, Address: address, PeerAddress: peerAddress, Rack: c.Rack,
-		Peers: c.Peers, Settings: c.Settings, Logger: c.Logger,
+		Peers: c.Peers, Seeds: c.Join, Disk: disk, Settings: c.Settings, Logger: c.Logger,
 	})
 	if err != nil {
 		if errors.Is(err, context.Canceled) {

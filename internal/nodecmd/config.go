@@ -87,6 +87,8 @@ func applyFlag(config *node.Config, logging *hclog.LoggerOptions, flag, value st
 		config.HTTPListen, err = value, checkListenAddress(value)
 	case "peers":
 		config.Peers, err = parsePeers(value)
+	case "join":
+		config.Join, err = parseSeeds(value)
 	case "advertise":
 		config.Advertise, err = value, checkDialAddress(value)
 	case "peer-advertise":
@@ -108,6 +110,10 @@ func completeIdentity(config *node.Config) error {
 	switch {
 	case config.DataDir == "":
 		return cmdline.Usagef("--data-dir is required")
+	case len(config.Join) > 0 && len(config.Peers) > 0:
+		return cmdline.Usagef("give --peers to the nodes that found a cluster, or --join to one that comes later, but not both")
+	case len(config.Join) > 0 && config.ID == types.NoNode:
+		return cmdline.Usagef("--id is required with --join; choose one that the cluster has never had")
 	case config.ID == types.NoNode && len(config.Peers) == 0:
 		config.ID = 1
 	case config.ID == types.NoNode:
@@ -175,6 +181,20 @@ func parsePeers(list string) (map[types.NodeID]string, error) {
 		peers[id], owners[address] = address, id
 	}
 	return peers, nil
+}
+
+func parseSeeds(list string) (seeds []string, err error) {
+	for address := range strings.SplitSeq(list, ",") {
+		address = strings.TrimSpace(address)
+		if strings.Contains(address, "=") {
+			return nil, fmt.Errorf("%q is not HOST:PORT; unlike --peers, it takes no ids", address)
+		}
+		if err := checkDialAddress(address); err != nil {
+			return nil, err
+		}
+		seeds = append(seeds, address)
+	}
+	return seeds, nil
 }
 
 func splitAddress(address string) (host string, port uint64, err error) {

@@ -43,6 +43,7 @@ func fileFlags() []cli.Flag {
 		textFlag("peer-listen", "127.0.0.1:9192", "the `HOST:PORT` to serve other nodes on"),
 		textFlag("http-listen", "127.0.0.1:9292", "the `HOST:PORT` to serve HTTP on"),
 		textFlag("peers", "", "the nodes that form the cluster, this one included, as `ID=HOST:PORT,...` with their peer ports"),
+		textFlag("join", "", "members of a running cluster to join, as `HOST:PORT,...` with their peer ports; any one will do"),
 		textFlag("advertise", "", "the `HOST:PORT` that clients are told to connect to, if not that of --listen"),
 		textFlag("peer-advertise", "", "the `HOST:PORT` that other nodes are told to connect to, if not that of --peer-listen"),
 		textFlag("rack", "", "the `NAME` of this node's rack or zone; a partition's replicas are spread over racks"),
@@ -55,12 +56,16 @@ func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "run",
 		Usage: "Run one node",
-		Description: `Without --peers the node is a cluster of one. SIGTERM or Ctrl-C hands its
+		Description: `Without --peers or --join the node is a cluster of one. SIGTERM or Ctrl-C hands its
 leadership over and stops it. A flag overrides its variable, and both override --config.
 
 Example, the first node of three:
   highwater-node run --id 1 --data-dir data/1 \
-    --peers 1=127.0.0.1:9192,2=127.0.0.1:9193,3=127.0.0.1:9194`,
+    --peers 1=127.0.0.1:9192,2=127.0.0.1:9193,3=127.0.0.1:9194
+
+Example, a fourth that comes later:
+  highwater-node run --id 4 --data-dir data/4 --join 127.0.0.1:9192 \
+    --listen 127.0.0.1:9095 --peer-listen 127.0.0.1:9195 --http-listen 127.0.0.1:9295`,
 		Flags: append(fileFlags(),
 			textFlag("config", "", "a `FILE` of KEY=VALUE lines, each a node setting or a flag without its dashes"),
 			setFlag(),

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"highwater/internal/types"
 )
 
 // The keys under which Raft stores a ballot.
@@ -39,8 +41,13 @@ func openBallot(g *Group) (*ballotStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	if saved.term == 0 && last.Index <= 1 && slices.Contains(c.Founders, g.self) {
-		if saved, err = found(c, last.Index == 0); err != nil {
+	if saved != (ballot{}) && saved.generation != c.Generation {
+		return nil, fmt.Errorf("%w: it is of generation %d, but its saved term is of generation %d", ErrLostState, c.Generation, saved.generation)
+	}
+	saved.generation = c.Generation
+	// A founder of a later generation is a survivor, which founds the group again on top of its log.
+	if saved.term == 0 && (last.Index <= 1 || c.Generation > 0) && slices.Contains(c.Founders, g.self) {
+		if saved, err = found(c, last); err != nil {
 			return nil, fmt.Errorf("found the Raft group: %w", err)
 		}
 	}
@@ -57,19 +64,38 @@ func openBallot(g *Group) (*ballotStore, error) {
 
 // found writes the same first entry as every other founder. The term comes last, so that a saved
 // term shows that the group was founded here, and a crash before it is simply finished.
-func found(c Config, logIsEmpty bool) (ballot, error) {
-	founding := ballot{term: uint64(max(1, c.FirstTerm))}
-	if logIsEmpty {
-		var first raft.Configuration
-		for _, m := range c.Founders {
-			first.Servers = append(first.Servers, raft.Server{ID: serverID(m), Address: serverAddress(m)})
-		}
-		entry := &raft.Log{Index: 1, Term: founding.term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(first)}
-		if err := c.Log.StoreLogs([]*raft.Log{entry}); err != nil {
+func found(c Config, last raft.Log) (ballot, error) {
+	founding := ballot{term: uint64(max(1, c.FirstTerm)), generation: c.Generation}
+	if last.Term < founding.term {
+		if err := c.Log.StoreLogs([]*raft.Log{foundingEntry(last.Index+1, founding.term, c.Founders)}); err != nil {
 			return ballot{}, err
 		}
 	}
 	return founding, c.Ballots.save(c.ID, founding)
+}
+
+func foundingEntry(index, term uint64, founders []types.Member) *raft.Log {
+	var first raft.Configuration
+	for _, m := range founders {
+		first.Servers = append(first.Servers, raft.Server{ID: serverID(m), Address: serverAddress(m)})
+	}
+	return &raft.Log{Index: index, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(first)}
+}
+
+// Refound makes a stopped member the only voter of its group, under a new generation and in a
+// higher term, and has it commit a command first. After a crash it can simply be called again.
+func Refound(group types.RaftGroup, log Log, ballots *Ballots, self types.Member, term types.Term, command []byte) error {
+	last, err := lastEntry(log)
+	if err != nil {
+		return err
+	}
+	if err := ballots.save(group, ballot{term: uint64(term), generation: self.Generation}); err != nil {
+		return err
+	}
+	return log.StoreLogs([]*raft.Log{
+		foundingEntry(last.Index+1, uint64(term), []types.Member{self}),
+		{Index: last.Index + 2, Term: uint64(term), Type: raft.LogCommand, Data: command},
+	})
 }
 
 // save hides a failure from Raft, which would panic. By then the Group is cut off, so nothing that
@@ -87,7 +113,7 @@ func (s *ballotStore) save(next ballot) error {
 func (s *ballotStore) SetUint64(key []byte, value uint64) error {
 	switch string(key) {
 	case keyTerm:
-		return s.save(ballot{value, s.saved.voteTerm, s.saved.candidate})
+		return s.save(ballot{value, s.saved.voteTerm, s.saved.candidate, s.saved.generation})
 	case keyVoteTerm:
 		// Held back until the candidate follows. Saved alone, a crash would pair it with the last one.
 		s.voteTerm = value
@@ -100,7 +126,7 @@ func (s *ballotStore) Set(key, value []byte) error {
 	if string(key) != keyCandidate {
 		return unknownKey(key)
 	}
-	return s.save(ballot{s.saved.term, s.voteTerm, string(value)})
+	return s.save(ballot{s.saved.term, s.voteTerm, string(value), s.saved.generation})
 }
 
 func (s *ballotStore) GetUint64(key []byte) (uint64, error) {

@@ -16,6 +16,8 @@ type ballot struct {
 	term      uint64
 	voteTerm  uint64
 	candidate string
+	// generation is that of the member whose ballot it is.
+	generation types.Generation
 }
 
 // Ballots holds the term and vote of every group on a node, in one file.
@@ -60,6 +62,32 @@ func (b *Ballots) Forget(topic types.TopicSerial) error {
 	return b.store.DeleteRange(uint64(topic.Group(0)), uint64(topic.Group(-1)))
 }
 
+// ForgetBefore removes a group's ballot if it belongs to an earlier generation, whose member must
+// never run again. A crash between the end of that member's files and this call does no harm, as
+// long as it is also made before a later one starts.
+func (b *Ballots) ForgetBefore(group types.RaftGroup, generation types.Generation) error {
+	saved, err := b.load(group)
+	if err != nil || saved == (ballot{}) || saved.generation >= generation {
+		return err
+	}
+	return b.store.DeleteRange(uint64(group), uint64(group))
+}
+
+// Generation returns the generation of the member that has last saved a group's ballot.
+func (b *Ballots) Generation(group types.RaftGroup) (types.Generation, error) {
+	saved, err := b.load(group)
+	return saved.generation, err
+}
+
+// Bequeath passes a stopped member's term on to a later generation, which goes on with its log.
+func (b *Ballots) Bequeath(group types.RaftGroup, generation types.Generation) error {
+	saved, err := b.load(group)
+	if err != nil {
+		return err
+	}
+	return b.save(group, ballot{term: saved.term, generation: generation})
+}
+
 func (b *Ballots) load(group types.RaftGroup) (ballot, error) {
 	var record raft.Log
 	if err := b.store.GetLog(uint64(group), &record); errors.Is(err, raft.ErrLogNotFound) {
@@ -68,7 +96,7 @@ func (b *Ballots) load(group types.RaftGroup) (ballot, error) {
 		return ballot{}, err
 	}
 	r := wire.NewReader(record.Data)
-	saved := ballot{term: record.Term, voteTerm: r.Uint(), candidate: r.Text()}
+	saved := ballot{term: record.Term, voteTerm: r.Uint(), candidate: r.Text(), generation: types.Generation(r.Uint())}
 	return saved, r.Finish()
 }
 
@@ -77,6 +105,7 @@ func (b *Ballots) save(group types.RaftGroup, v ballot) error {
 	var w wire.Writer
 	w.Uint(v.voteTerm)
 	w.Text(v.candidate)
+	w.Uint(uint64(v.generation))
 
 	b.mu.Lock()
 	if b.next == nil {

@@ -59,6 +59,16 @@ type testNode struct {
 	config  Config
 	log     *spiedLog
 	applied atomic.Int64 // commands
+	// configuration is the last one applied.
+	configuration atomic.Pointer[raft.Log]
+}
+
+func (n *testNode) converge(wanted Roster) Step {
+	c := n.configuration.Load()
+	if c == nil {
+		return Step{Action: Commit}
+	}
+	return n.Converge(n.Term(), Goal{Roster: wanted, MinInSync: len(wanted.Voters)}, c.Data, types.Index(c.Index))
 }
 
 func newNode(t *testing.T, m types.Member, address string, founders []types.Member) *testNode {
@@ -78,6 +88,8 @@ func newNode(t *testing.T, m types.Member, address string, founders []types.Memb
 			for _, e := range entries {
 				if e.Type == raft.LogCommand {
 					n.applied.Add(1)
+				} else {
+					n.configuration.Store(e)
 				}
 			}
 			return nil
@@ -151,7 +163,7 @@ func TestAVoteIsSavedInOneTransaction(t *testing.T) {
 	nodes[0].start(true)
 	nodes[0].awaitLeading()
 	saved, err := nodes[1].config.Ballots.load(1)
-	if n := commits(t, store) - before; err != nil || n != 2 || saved != (ballot{2, 2, nodes[0].Self().String()}) {
+	if n := commits(t, store) - before; err != nil || n != 2 || saved != (ballot{term: 2, voteTerm: 2, candidate: nodes[0].Self().String()}) {
 		t.Fatalf("saved %+v in %d transactions, %v; want one for the term and one for the vote", saved, n, err)
 	}
 }
@@ -236,18 +248,18 @@ func TestANewDataDirectoryVotesOnlyOnceItHasTheLog(t *testing.T) {
 	nodes[2].log.stall.Lock()
 	nodes[2].start(true)
 	wanted := Roster{Voters: []types.Member{leader.Self(), nodes[1].Self(), reborn}}
-	eventually(t, "a learner", func() bool { leader.Converge(wanted); return leader.Roster().Has(reborn) })
+	eventually(t, "a learner", func() bool { leader.converge(wanted); return leader.Roster().Has(reborn) })
 	leader.commit(1)
-	leader.Converge(wanted)
+	leader.converge(wanted)
 	leader.commit(1)
 	voters := leader.Roster().Voters
 	nodes[2].log.stall.Unlock()
 	if !slices.Equal(voters, wanted.Voters[:2]) {
 		t.Fatalf("while its log is empty, the voters are %v", voters)
 	}
-	eventually(t, "its promotion", func() bool { leader.Converge(wanted); return slices.Equal(leader.Roster().Voters, wanted.Voters) })
+	eventually(t, "its promotion", func() bool { leader.converge(wanted); return slices.Equal(leader.Roster().Voters, wanted.Voters) })
 
-	leader.Converge(Roster{Voters: old.config.Founders}) // from stale metadata
+	leader.converge(Roster{Voters: old.config.Founders}) // from stale metadata
 	leader.commit(1)
 	if voters := leader.Roster().Voters; !slices.Equal(voters, wanted.Voters) {
 		t.Fatalf("stale metadata made the voters %v", voters)

@@ -80,7 +80,7 @@ func TestBallotsSavedTogetherShareOneTransaction(t *testing.T) {
 	var saving sync.WaitGroup
 	for p := range types.PartitionID(partitions) {
 		saving.Go(func() {
-			if err := ballots.save(types.TopicSerial(1).Group(p), ballot{uint64(p) + 1, 1, "candidate"}); err != nil {
+			if err := ballots.save(types.TopicSerial(1).Group(p), ballot{term: uint64(p) + 1, voteTerm: 1, candidate: "candidate"}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -96,7 +96,7 @@ func TestBallotsSavedTogetherShareOneTransaction(t *testing.T) {
 	if n := commits(t, store) - before; n != 1 {
 		t.Errorf("they took %d transactions", n)
 	}
-	if got, err := ballots.load(types.TopicSerial(1).Group(41)); err != nil || got != (ballot{42, 1, "candidate"}) {
+	if got, err := ballots.load(types.TopicSerial(1).Group(41)); err != nil || got != (ballot{term: 42, voteTerm: 1, candidate: "candidate"}) {
 		t.Errorf("read back %+v, %v", got, err)
 	}
 	must(t, ballots.Forget(1))

@@ -16,8 +16,11 @@ const logVariable = "HIGHWATER_TEST_LOG"
 
 // Cluster is a set of node processes, numbered from 1, that lasts until its test ends.
 type Cluster struct {
-	t     testing.TB
-	nodes []*Node
+	t       testing.TB
+	nodes   []*Node // removed ones too
+	options options
+	dir     string
+	port    int
 }
 
 type options struct {
@@ -64,40 +67,76 @@ func New(t testing.TB, opts ...Option) *Cluster {
 		t.Fatalf("testcluster: a cluster has 1 to %d nodes, not %d", MaxNodes, o.nodes)
 	}
 
-	c := &Cluster{t: t}
-	dir, port := t.TempDir(), Ports(t)
+	c := &Cluster{t: t, options: o, dir: t.TempDir(), port: Ports(t)}
 	var peers []string
-	for i := range o.nodes {
-		n := &Node{
-			ID:       types.NodeID(i + 1),
-			Addr:     Address(port + i),
-			PeerAddr: Address(port + i + peerPortOffset),
-			HTTPAddr: Address(port + i + httpPortOffset),
-			Dir:      filepath.Join(dir, fmt.Sprint("node-", i+1)),
-			t:        t,
-		}
-		c.nodes = append(c.nodes, n)
+	for range o.nodes {
+		n := c.layOut()
 		peers = append(peers, fmt.Sprintf("%d=%s", n.ID, n.PeerAddr))
 	}
-	for i, n := range c.nodes {
-		n.flags = append([]string{"--peers", strings.Join(peers, ",")}, o.flags...)
-		if len(o.racks) > 0 {
-			n.flags = append(n.flags, "--rack", o.racks[i%len(o.racks)])
-		}
+	for _, n := range c.nodes {
+		n.flags = append(n.flags, "--peers", strings.Join(peers, ","))
 	}
 	t.Cleanup(c.finish)
 	return c
 }
 
+// layOut adds a node with the next id.
+func (c *Cluster) layOut() *Node {
+	c.t.Helper()
+	i := len(c.nodes)
+	if i == MaxNodes {
+		c.t.Fatalf("testcluster: a cluster has at most %d nodes, removed ones included", MaxNodes)
+	}
+	n := &Node{
+		ID:       types.NodeID(i + 1),
+		Addr:     Address(c.port + i),
+		PeerAddr: Address(c.port + i + peerPortOffset),
+		HTTPAddr: Address(c.port + i + httpPortOffset),
+		Dir:      filepath.Join(c.dir, fmt.Sprint("node-", i+1)),
+		t:        c.t,
+		flags:    slices.Clone(c.options.flags),
+	}
+	if racks := c.options.racks; len(racks) > 0 {
+		n.flags = append(n.flags, "--rack", racks[i%len(racks)])
+	}
+	c.nodes = append(c.nodes, n)
+	return n
+}
+
+// Add lays out a node with the next id, without starting it. It has --join with these seeds, or
+// else with all the nodes so far.
+func (c *Cluster) Add(seeds ...*Node) *Node {
+	c.t.Helper()
+	if len(seeds) == 0 {
+		seeds = c.Nodes()
+	}
+	var addresses []string
+	for _, seed := range seeds {
+		addresses = append(addresses, seed.PeerAddr)
+	}
+	n := c.layOut()
+	n.flags = append(n.flags, "--join", strings.Join(addresses, ","))
+	return n
+}
+
+// Join adds a node, starts it, and waits until it is ready.
+func (c *Cluster) Join(seeds ...*Node) *Node {
+	c.t.Helper()
+	n := c.Add(seeds...)
+	n.Start()
+	n.WaitReady()
+	return n
+}
+
 // StartAll starts the nodes that are not running, and waits until every node is ready.
 func (c *Cluster) StartAll() {
 	c.t.Helper()
-	for _, n := range c.nodes {
+	for _, n := range c.Nodes() {
 		if !n.Running() {
 			n.Start()
 		}
 	}
-	for _, n := range c.nodes {
+	for _, n := range c.Nodes() {
 		n.WaitReady()
 	}
 }
@@ -140,8 +179,10 @@ func (c *Cluster) finish() {
 	}
 }
 
-// Nodes returns all nodes, running or not, by id.
-func (c *Cluster) Nodes() []*Node { return slices.Clone(c.nodes) }
+// Nodes returns all nodes, running or not, by id. It leaves out those that are known to be removed.
+func (c *Cluster) Nodes() []*Node {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *Node) bool { return n.removed })
+}
 
 // Node returns the node with this id.
 func (c *Cluster) Node(id types.NodeID) *Node {
@@ -159,9 +200,9 @@ func (c *Cluster) Others(n *Node) []*Node {
 
 // Brokers returns the Kafka addresses of all nodes.
 func (c *Cluster) Brokers() []string {
-	addresses := make([]string, len(c.nodes))
-	for i, n := range c.nodes {
-		addresses[i] = n.Addr
+	var addresses []string
+	for _, n := range c.Nodes() {
+		addresses = append(addresses, n.Addr)
 	}
 	return addresses
 }

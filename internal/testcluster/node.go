@@ -28,6 +28,7 @@ type Node struct {
 	log     output
 	paused  bool
 	damaged bool
+	removed bool
 }
 
 // Command returns the command that runs this node, for a test that expects it to fail.
@@ -43,10 +44,15 @@ func (n *Node) Command(extra ...string) *exec.Cmd {
 // Start starts the node, with extra flags for this run only. It does not wait: see WaitReady.
 func (n *Node) Start(extra ...string) {
 	n.t.Helper()
+	n.StartWith(n.Command(extra...))
+}
+
+// StartWith is Start with a command of the test's own, which must run a node on n's addresses and directory.
+func (n *Node) StartWith(cmd *exec.Cmd) {
+	n.t.Helper()
 	if n.process != nil {
 		n.t.Fatalf("node %d is started already", n.ID)
 	}
-	cmd := n.Command(extra...)
 	cmd.Stdout, cmd.Stderr = &n.log, &n.log
 	n.note("start")
 	n.process, n.paused = spawn(n.t, cmd), false
@@ -133,6 +139,19 @@ func (n *Node) Wait() int {
 	code := n.process.Wait().ExitCode
 	n.process = nil
 	return code
+}
+
+// WaitRemoved takes a node that the cluster has removed out of Nodes. If it was started, it must
+// end by itself and say why.
+func (n *Node) WaitRemoved() {
+	n.t.Helper()
+	n.removed = true
+	if n.process == nil {
+		return
+	}
+	if code := n.Wait(); code != 1 || !strings.Contains(n.Log(), "has been removed from") {
+		n.t.Fatalf("node %d ended with %d, and must end with 1 and say that it has been removed", n.ID, code)
+	}
 }
 
 // Pause sends SIGSTOP, and waits until all the node's threads have stopped.
