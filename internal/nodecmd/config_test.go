@@ -47,7 +47,7 @@ func writeFile(t *testing.T, content string) string {
 func TestDefaultsAreAClusterOfOneOnLoopback(t *testing.T) {
 	got, _, stderr := configure("--data-dir", "d")
 	want := node.Config{ID: 1, DataDir: "d", Listen: "127.0.0.1:9092", PeerListen: "127.0.0.1:9192", HTTPListen: "127.0.0.1:9292", Settings: settings.DefaultNode()}
-	if diff := cmp.Diff(want, got); diff != "" || stderr != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(settings.Topic{})); diff != "" || stderr != "" {
 		t.Error(stderr, diff)
 	}
 }
@@ -63,7 +63,7 @@ func TestFlagsVariablesAndFileAgree(t *testing.T) {
 	}
 	check := func(source string, args ...string) {
 		got, _, stderr := configure(args...)
-		if diff := cmp.Diff(want, got); diff != "" || stderr != "" {
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(settings.Topic{})); diff != "" || stderr != "" {
 			t.Errorf("from %s: %s%s", source, stderr, diff)
 		}
 	}

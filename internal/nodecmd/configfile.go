@@ -47,9 +47,10 @@ func parseConfig(r io.Reader) ([]configLine, error) {
 		if text == "" || text[0] == '#' {
 			continue
 		}
-		key, value, _ := strings.Cut(text, "=")
+		key, value, assigns := strings.Cut(text, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-		if key == "" || value == "" {
+		// A setting, whose key has dots, may be an empty list. A flag always needs a value.
+		if key == "" || !assigns || value == "" && !strings.Contains(key, ".") {
 			return nil, cmdline.Usagef("line %d: %.60q is not KEY=VALUE", number, text)
 		}
 		if first, twice := seen[key]; twice {
