@@ -1,0 +1,100 @@
+package admin
+
+import "highwater/internal/types"
+
+// The calls behind backup and restore. Each is safe to repeat. They name a topic by its id, as a
+// topic that is being restored has no name for clients, and a name may pass to another topic.
+var (
+	// FindLeader is for any node, and gives the one to which calls about a log go.
+	FindLeader = Call[Log, types.NodeID]{"find_leader"}
+	// DescribeLog is for the leader, which confirms with a majority that it still leads.
+	DescribeLog = Call[DescribeLogArgs, LogState]{"describe_log"}
+
+	// BeginRestore is for any node. It creates a hidden topic, or finds the one that it created before.
+	BeginRestore = Call[BeginRestoreArgs, RestoreTarget]{"begin_restore"}
+	// RestoreBatches is for the leader, with the batches in Request.Data. The answer says that all
+	// earlier batches are committed, and that these are on their way.
+	RestoreBatches = Call[RestoreBatchesArgs, struct{}]{"restore_batches"}
+	// EndLogRestore is for the leader. It fails unless the log is complete.
+	EndLogRestore = Call[EndLogRestoreArgs, struct{}]{"end_log_restore"}
+	// EndRestore is for any node, and shows the topic to clients.
+	EndRestore = Call[types.TopicID, struct{}]{"end_restore"}
+)
+
+const (
+	// MaxRestoreBatches is the most batches that one RestoreBatches call takes.
+	MaxRestoreBatches = 4096
+	// MaxRestoredEpoch leaves half of all leader epochs to the restored topic's own leaders.
+	MaxRestoredEpoch types.LeaderEpoch = 1 << 30
+)
+
+// Log names a partition.
+type Log struct {
+	Topic     types.TopicID     `json:"topic"`
+	Partition types.PartitionID `json:"partition"`
+}
+
+// DescribeLogArgs asks about a log, and where one of its leader epochs ends.
+type DescribeLogArgs struct {
+	Log
+	Epoch types.LeaderEpoch `json:"epoch"`
+}
+
+// LogState is the committed part of a log at one instant.
+type LogState struct {
+	Start         types.Offset      `json:"log_start_offset"`
+	HighWatermark types.Offset      `json:"high_watermark"`
+	LeaderEpoch   types.LeaderEpoch `json:"leader_epoch"`
+	// EpochEnd follows the records of the epoch that was asked about, and of earlier ones.
+	EpochEnd types.Offset `json:"epoch_end"`
+	// TombstonesBefore is the offset below which compaction may have dropped tombstones.
+	TombstonesBefore types.Offset `json:"tombstones_before"`
+	SizeBytes        int64        `json:"size_bytes"`
+}
+
+// BeginRestoreArgs describes a topic to restore.
+type BeginRestoreArgs struct {
+	Topic string `json:"topic"`
+	// Restore names the backup and the options. Only a call with the same name finds the topic again.
+	Restore    string            `json:"restore"`
+	Partitions int               `json:"partitions"`
+	Replicas   int               `json:"replicas"`
+	Settings   map[string]string `json:"settings"`
+	// LastEpoch is the highest leader epoch to be restored. The topic's terms start above it.
+	LastEpoch types.LeaderEpoch `json:"last_epoch"`
+	DryRun    bool              `json:"dry_run"`
+}
+
+// RestoreStage says how far the restore of a topic has come.
+type RestoreStage string
+
+// The stages, in order.
+const (
+	RestoreNotBegun RestoreStage = "not_begun"
+	RestoreBegun    RestoreStage = "begun"
+	RestoreEnded    RestoreStage = "ended"
+)
+
+// RestoreTarget is the topic that a restore fills, or after a dry run would fill.
+type RestoreTarget struct {
+	ID       types.TopicID `json:"id"`
+	Stage    RestoreStage  `json:"stage"`
+	Replicas int           `json:"replicas"`
+	// Settings holds every value in force, the node's defaults too.
+	Settings map[string]string `json:"settings"`
+}
+
+// RestoreBatchesArgs says where the log must end for the batches to be appended. If it ends before
+// that, the answer is OUT_OF_ORDER_SEQUENCE_NUMBER. Batches that it already covers are passed over.
+type RestoreBatchesArgs struct {
+	Log
+	Follows types.Offset `json:"follows"`
+}
+
+// EndLogRestoreArgs gives a restored log's start, and the end that it must have reached. If it has
+// not, the answer is OUT_OF_ORDER_SEQUENCE_NUMBER.
+type EndLogRestoreArgs struct {
+	Log
+	Start types.Offset `json:"start"`
+	End   types.Offset `json:"end"`
+}
