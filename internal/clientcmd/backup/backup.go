@@ -1,0 +1,284 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"highwater/internal/clientcmd/remote"
+	"highwater/internal/types"
+)
+
+// Options says what to back up.
+type Options struct {
+	// Topics are all by default. The others stay in the directory as they were.
+	Topics []string
+	// Verify reads the files of earlier backups, to replace those that were altered. Those that are
+	// missing or have the wrong size are replaced in any case.
+	Verify bool
+	// Prune drops the topics that the cluster no longer has.
+	Prune bool
+
+	fileBytes int64 // in place of fullFileBytes, for tests
+}
+
+// backupRun is one backup under way.
+type backupRun struct {
+	Options
+	cluster  *remote.Cluster
+	dir      *Directory
+	report   *reporter
+	previous *manifest // the last finished backup, which is empty if there is none
+	resumed  *manifest // an interrupted one that followed it, or else previous
+
+	mu       sync.Mutex // guards next, once the copying has begun, and nextSave
+	next     *manifest  // names only finished files
+	nextSave time.Time
+}
+
+// Take brings the backup in a directory up to the cluster's high watermarks. Until it succeeds,
+// the directory still holds the backup that it held before.
+func Take(ctx context.Context, cluster *remote.Cluster, dir *Directory, o Options, observer Observer) (Summary, error) {
+	o.fileBytes = cmp.Or(o.fileBytes, fullFileBytes)
+	r := &backupRun{Options: o, cluster: cluster, dir: dir, report: &reporter{observer: observer}}
+	if err := r.load(ctx); err != nil {
+		return Summary{}, err
+	}
+	topics, err := surveyTopics(ctx, cluster, o.Topics)
+	if err != nil {
+		return Summary{}, err
+	}
+	// The positions come before the high watermarks, so that none lies past the records.
+	if err := surveyGroups(ctx, cluster, topics, len(o.Topics) == 0); err != nil {
+		return Summary{}, err
+	}
+	copiers := r.plan(topics)
+	if err := r.begin(); err != nil {
+		return Summary{}, err
+	}
+	if err := r.copyAll(ctx, copiers); err != nil {
+		if r.save(pendingName) == nil && ctx.Err() != nil {
+			err = errors.New("interrupted; run the same command again to go on from here")
+		}
+		return Summary{}, err
+	}
+	if err := r.finish(); err != nil {
+		return Summary{}, err
+	}
+	return r.summary(), nil
+}
+
+// load reads what the directory holds already.
+func (r *backupRun) load(ctx context.Context) error {
+	status, err := r.cluster.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	if r.previous, err = r.dir.readManifest(manifestName); err != nil {
+		return startAnew(err)
+	}
+	r.previous = cmp.Or(r.previous, &manifest{Cluster: status.ClusterID, NextFile: 1})
+	r.resumed = r.previous
+	switch pending, err := r.dir.readManifest(pendingName); {
+	case err != nil:
+		r.report.notice("%v; what the interrupted backup had copied is copied again", err)
+	case pending != nil && pending.Number > r.previous.Number:
+		r.resumed = pending
+	}
+	if other := r.resumed.Cluster; other != status.ClusterID {
+		return startAnew(fmt.Errorf("%s holds a backup of another cluster, %s, and this is cluster %s", r.dir.path, other, status.ClusterID))
+	}
+	if r.resumed != r.previous {
+		r.report.notice("going on with the backup that was interrupted")
+	}
+	return nil
+}
+
+// plan lays out the next manifest, and returns a copier for each partition of the surveyed topics.
+func (r *backupRun) plan(surveyed []*topic) (copiers []*copier) {
+	r.next = &manifest{
+		Cluster: r.resumed.Cluster, Number: max(r.resumed.Number, r.previous.Number+1),
+		NextFile: r.resumed.NextFile, Topics: slices.Clone(surveyed),
+	}
+	for _, old := range r.previous.Topics {
+		if r.next.topic(old.ID) == nil {
+			r.carryOver(*old, slices.ContainsFunc(surveyed, func(t *topic) bool { return t.Name == old.Name }))
+		}
+	}
+	slices.SortFunc(r.next.Topics, func(a, b *topic) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Taken.Compare(b.Taken)) })
+
+	for _, t := range surveyed {
+		held := cmp.Or(r.resumed.topic(t.ID), r.previous.topic(t.ID), &topic{}).Partitions
+		for id, p := range held {
+			if id == len(t.Partitions) { // the node that listed the topic is behind
+				t.Partitions = append(t.Partitions, p)
+			}
+			p.Files, p.Groups = slices.Clone(p.Files), t.Partitions[id].Groups
+			t.Partitions[id] = p
+		}
+		if len(held) > 0 && len(t.Partitions) > len(held) {
+			r.report.notice("topic %q has grown from %d to %d partitions", t.Name, len(held), len(t.Partitions))
+		}
+		for id := range t.Partitions {
+			copiers = append(copiers, newCopier(r, t, types.PartitionID(id), id < len(held)))
+		}
+	}
+	return copiers
+}
+
+// carryOver keeps a topic that this backup does not copy. One that was deleted stays too, or a
+// routine backup would destroy the last copy of what was deleted by mistake.
+func (r *backupRun) carryOver(t topic, madeAgain bool) {
+	news := !t.Deleted && (madeAgain || len(r.Topics) == 0)
+	t.Deleted = t.Deleted || news
+	switch {
+	case t.Deleted && r.Prune:
+		r.report.notice("dropping the deleted topic %q, with id %s", t.Name, t.ID)
+		return
+	case news && madeAgain:
+		r.report.notice("topic %q was deleted and made again, so it is copied anew; the old one, with id %s, stays in the backup until --prune", t.Name, t.ID)
+	case news:
+		r.report.notice("topic %q was deleted; it stays in the backup until --prune", t.Name)
+	}
+	r.next.Topics = append(r.next.Topics, &t)
+}
+
+// begin marks the directory, and removes what an interrupted backup left half written.
+func (r *backupRun) begin() error {
+	if err := r.dir.writeManifest(pendingName, r.next); err != nil {
+		return err
+	}
+	if err := r.dir.makeAll(r.dir.join(dataName)); err != nil {
+		return err
+	}
+	return r.dir.sweep(r.previous, r.next)
+}
+
+func (r *backupRun) copyAll(ctx context.Context, copiers []*copier) error {
+	links, err := newLinks(r.cluster)
+	if err != nil {
+		return err
+	}
+	defer links.close()
+	if err := r.checkHeld(ctx, copiers); err != nil {
+		return err
+	}
+	// All goals are set before any copying, so that they are close in time.
+	r.report.begin(Copying, 0)
+	for _, step := range []func(*copier, context.Context, *link) error{(*copier).prepare, (*copier).copy} {
+		err := each(ctx, copiers, func(ctx context.Context, worker int, c *copier) error {
+			if err := step(c, ctx, links[worker]); err != nil {
+				return fmt.Errorf("cannot back up %v: %w", c.name, err)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return r.checkStillThere(ctx, copiers)
+}
+
+// checkStillThere is needed because a fetch names its topic, and the name may have passed to another.
+// What was fetched then is of no harm in the pending manifest: no later backup looks for the old id.
+func (r *backupRun) checkStillThere(ctx context.Context, copiers []*copier) error {
+	listed, err := r.cluster.Topics(ctx)
+	if err != nil {
+		return err
+	}
+	ids := map[string]types.TopicID{}
+	for _, t := range listed {
+		ids[t.Name] = t.ID
+	}
+	for _, c := range copiers {
+		if ids[c.topic.Name] != c.topic.ID {
+			return fmt.Errorf("topic %q was deleted during the backup; run the backup again", c.topic.Name)
+		}
+	}
+	return nil
+}
+
+func (r *backupRun) checkHeld(ctx context.Context, copiers []*copier) error {
+	if r.Verify {
+		var total int64
+		for _, c := range copiers {
+			_, bytes := c.held.stored()
+			total += bytes
+		}
+		r.report.begin(Verifying, total)
+	}
+	var readers [workers]fileReader
+	return each(ctx, copiers, func(ctx context.Context, worker int, c *copier) error {
+		return c.dropDamaged(func(f dataFile) error {
+			if !r.Verify {
+				return r.dir.statFile(f)
+			}
+			_, err := readers[worker].read(r.dir, f)
+			r.report.advance(f.Size, f.Size)
+			return cmp.Or(ctx.Err(), err)
+		})
+	})
+}
+
+func (r *backupRun) createFile(t *topic, id types.PartitionID) (*fileWriter, error) {
+	r.mu.Lock()
+	number := r.next.NextFile
+	r.next.NextFile++
+	r.mu.Unlock()
+	return r.dir.createFile(fileName(number, t.Name, id))
+}
+
+// publish takes a partition's finished files into the next manifest, and saves that for a backup
+// that has to resume, as often as a small share of the time allows.
+func (r *backupRun) publish(t *topic, id types.PartitionID, p partition) error {
+	const workPerSave = 20
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.Partitions[id] = p
+	start := time.Now()
+	if start.Before(r.nextSave) {
+		return nil
+	}
+	err := r.save(pendingName)
+	r.nextSave = time.Now().Add(workPerSave * time.Since(start))
+	return err
+}
+
+// save needs mu while the copiers run.
+func (r *backupRun) save(name string) error {
+	if err := r.dir.syncDataNames(); err != nil {
+		return err
+	}
+	return r.dir.writeManifest(name, r.next)
+}
+
+// finish replaces the manifest, and only then removes what the previous one alone needed.
+func (r *backupRun) finish() error {
+	if err := r.next.check(); err != nil {
+		return fmt.Errorf("the cluster's answers make no valid backup: %w", err)
+	}
+	if err := r.save(manifestName); err != nil {
+		return err
+	}
+	if err := errors.Join(r.dir.fs.Remove(r.dir.join(pendingName)), r.dir.sweep(r.next)); err != nil {
+		r.report.notice("the backup is complete, but files that it no longer needs are left: %v", err)
+	}
+	return nil
+}
+
+func (r *backupRun) summary() Summary {
+	s := r.next.summary(r.report.bytes())
+	for _, t := range r.next.Topics {
+		ts := t.summary()
+		for _, p := range t.Partitions {
+			records, bytes := p.stored()
+			ts.Records, ts.Bytes = ts.Records+records, ts.Bytes+bytes
+		}
+		s.Topics = append(s.Topics, ts)
+	}
+	return s
+}

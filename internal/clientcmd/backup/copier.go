@@ -1,0 +1,254 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"highwater/internal/admin"
+	"highwater/internal/batch"
+	"highwater/internal/clientcmd/position"
+	"highwater/internal/types"
+	"highwater/internal/units"
+)
+
+const (
+	fetchBytes = 4 * units.MiB
+	// maxRestarts is how often retention or compaction may overtake the copy of one partition.
+	maxRestarts = 8
+)
+
+// copier brings one partition's files up to date.
+//
+// A log that is being compacted changes under the copy, which matters only where the copy meets a
+// gap. The record that is missing there may have been
+//
+//   - replaced by one beyond the goal. So a gap moves the goal up to the high watermark.
+//   - a tombstone that has expired, while the files still hold what it deleted. So a gap where
+//     tombstones have expired since the first file was copied makes the copy start again.
+type copier struct {
+	run   *backupRun
+	topic *topic
+	name  position.Partition
+	log   admin.Log
+	known bool // to an earlier backup
+
+	held       partition   // in finished files
+	file       *fileWriter // follows them, or nil
+	next, goal types.Offset
+	restarts   int
+	// When and under which leader the first file was begun, if this run did that.
+	began   time.Time
+	beganIn types.LeaderEpoch
+}
+
+func newCopier(r *backupRun, t *topic, id types.PartitionID, known bool) *copier {
+	return &copier{
+		run: r, topic: t, known: known, held: t.Partitions[id],
+		name: position.Partition{Topic: t.Name, ID: id}, log: admin.Log{Topic: t.ID, Partition: id},
+	}
+}
+
+// dropDamaged gives up the files from the first that fails a check, so that they are copied again.
+func (c *copier) dropDamaged(check func(dataFile) error) error {
+	for i, f := range c.held.Files {
+		err := check(f)
+		if _, damaged := errors.AsType[*damageError](err); damaged {
+			c.held.Files, c.held.End = slices.Clip(c.held.Files[:i]), c.held.Start
+			if i > 0 {
+				c.held.End = max(c.held.Start, c.held.Files[i-1].End)
+			}
+			c.run.report.notice("%v, so %v is copied again from offset %d", err, c.name, c.held.End)
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare sets the goal, and decides what of the earlier backup can stay.
+func (c *copier) prepare(ctx context.Context, l *link) error {
+	last := dataFile{Epoch: types.NoLeaderEpoch}
+	if n := len(c.held.Files); n > 0 {
+		last = c.held.Files[n-1]
+	}
+	state, err := l.describe(ctx, c.log, last.Epoch)
+	if err != nil {
+		return err
+	}
+	if state.HighWatermark < c.held.End || state.EpochEnd < last.End {
+		return errLostRecords(c.held.End)
+	}
+	if c.known && state.Start > c.held.End {
+		c.run.report.notice("offsets %d to %d of %v were removed before a backup had copied them; back up more often, or keep records longer",
+			c.held.End, state.Start-1, c.name)
+	}
+	c.next, c.goal = c.held.End, c.held.End
+	c.held.Start = max(c.held.Start, min(state.Start, c.held.End))
+	for len(c.held.Files) > 0 && c.held.Files[0].End <= c.held.Start {
+		c.held.Files = c.held.Files[1:]
+	}
+	// The files keep what compaction has removed since. Once that is most of them, a new copy costs
+	// less than it frees.
+	_, bytes := c.held.stored()
+	if outgrown := c.topic.inForce().Compact && bytes > 2*state.SizeBytes+c.run.fileBytes; outgrown || len(c.held.Files) == 0 {
+		c.startOver(state)
+	}
+	c.aim(state)
+	return nil
+}
+
+func errLostRecords(end types.Offset) error {
+	return startAnew(fmt.Errorf("the cluster has lost records below offset %d that the backup holds, as after a recovery; keep this backup", end))
+}
+
+// startOver gives up all that is held.
+func (c *copier) startOver(state admin.LogState) {
+	c.abandonFile()
+	c.held.Files, c.held.Start, c.held.End, c.held.TombstonesBefore = nil, state.Start, state.Start, state.TombstonesBefore
+	c.run.report.extend(int64(c.next - state.Start))
+	c.next = state.Start
+}
+
+// aim moves the goal up to the high watermark.
+func (c *copier) aim(state admin.LogState) {
+	c.run.report.extend(int64(state.HighWatermark - c.goal))
+	c.goal, c.held.Epoch = state.HighWatermark, max(c.held.Epoch, state.LeaderEpoch)
+}
+
+func (c *copier) copy(ctx context.Context, l *link) error {
+	defer c.abandonFile()
+	for c.next < c.goal {
+		if c.empty() {
+			c.began, c.beganIn = time.Now(), c.held.Epoch
+		}
+		if err := c.step(ctx, l); err != nil {
+			return err
+		}
+	}
+	return c.finishFile()
+}
+
+// step copies one fetch, or starts over.
+func (c *copier) step(ctx context.Context, l *link) error {
+	data, err := l.fetch(ctx, c.log, c.topic.Name, c.next, int32(min(fetchBytes, c.run.fileBytes)))
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return c.followStart(ctx, l)
+	} else if err != nil {
+		return err
+	}
+	batches, err := c.split(data)
+	if err != nil {
+		return fmt.Errorf("the leader's answer for offset %d: %w", c.next, err)
+	}
+	if found, suspect := c.gaps(batches); found {
+		state, err := l.describe(ctx, c.log, types.NoLeaderEpoch)
+		if err != nil {
+			return err
+		}
+		c.aim(state)
+		// On one leader, a tombstone outlasts the records that it deletes by delete.retention.ms.
+		quick := c.beganIn == state.LeaderEpoch && time.Since(c.began) < c.topic.inForce().DeleteRetention
+		if suspect < state.TombstonesBefore && !quick {
+			c.run.report.notice("tombstones of %v may have expired before they were copied, so it is copied anew", c.name)
+			return c.restart(state, "its tombstones keep expiring before the copy reaches them; raise delete.retention.ms")
+		}
+	}
+	return c.write(data, batches)
+}
+
+// followStart goes on where the log starts now.
+func (c *copier) followStart(ctx context.Context, l *link) error {
+	state, err := l.describe(ctx, c.log, types.NoLeaderEpoch)
+	if err != nil {
+		return err
+	}
+	if state.Start <= c.next {
+		return errLostRecords(c.next)
+	}
+	c.run.report.notice("offsets %d to %d of %v were removed before the backup reached them", c.next, state.Start-1, c.name)
+	c.aim(state)
+	return c.restart(state, "retention keeps removing its records before the copy reaches them; keep them longer")
+}
+
+func (c *copier) restart(state admin.LogState, ifTooOften string) error {
+	if c.restarts++; c.restarts > maxRestarts {
+		return errors.New(ifTooOften)
+	}
+	c.startOver(state)
+	return nil
+}
+
+// split cuts a fetch into batches, which must follow those already held.
+func (c *copier) split(data []byte) ([]batch.Batch, error) {
+	batches, err := splitBatches(data)
+	if err != nil {
+		return nil, err
+	}
+	// A log may start inside a batch.
+	if first := batches[0]; first.NextOffset() <= c.next || first.BaseOffset() < c.next && !c.empty() {
+		return nil, fmt.Errorf("its first batch goes from offset %d to %d", first.BaseOffset(), first.NextOffset())
+	}
+	return batches, nil
+}
+
+func (c *copier) empty() bool { return c.file == nil && len(c.held.Files) == 0 }
+
+// gaps reports whether any offset up to the end of the batches has no record. If one of those may
+// have held a tombstone for a record in the files, suspect is at or below it.
+func (c *copier) gaps(batches []batch.Batch) (found bool, suspect types.Offset) {
+	next := c.next
+	for _, b := range batches {
+		if b.BaseOffset() > next || types.Offset(b.RecordCount()) < b.NextOffset()-b.BaseOffset() {
+			if found = true; b.NextOffset() > c.held.TombstonesBefore {
+				return true, max(next, c.held.TombstonesBefore)
+			}
+		}
+		next = b.NextOffset()
+	}
+	return found, math.MaxInt64
+}
+
+func (c *copier) write(data []byte, batches []batch.Batch) error {
+	if c.file == nil {
+		file, err := c.run.createFile(c.topic, c.name.ID)
+		if err != nil {
+			return err
+		}
+		c.file = file
+	}
+	if err := c.file.write(data, batches); err != nil {
+		return err
+	}
+	c.run.report.advance(int64(min(c.file.End, c.goal)-c.next), int64(len(data)))
+	c.next, c.held.Epoch = c.file.End, max(c.held.Epoch, c.file.Epoch)
+	if c.file.Size < c.run.fileBytes {
+		return nil
+	}
+	return c.finishFile()
+}
+
+func (c *copier) finishFile() error {
+	if file := c.file; file != nil {
+		c.file = nil
+		finished, err := file.finish()
+		if err != nil {
+			return err
+		}
+		c.held.Files, c.held.End = append(c.held.Files, finished), finished.End
+	}
+	return c.run.publish(c.topic, c.name.ID, c.held)
+}
+
+func (c *copier) abandonFile() {
+	if c.file != nil {
+		c.file.abandon()
+		c.file = nil
+	}
+}
