@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"highwater/fsm/metadata"
 	"highwater/internal/types"
 )
 
@@ -45,12 +44,9 @@ func (s *Server) deleteRecords(ctx context.Context, _ call, req *kmsg.DeleteReco
 
 // trim returns the new log start, or NoOffset with an error.
 func (s *Server) trim(ctx context.Context, topic string, p types.PartitionID, before types.Offset) (types.Offset, error) {
-	t := s.cluster.State().Topic(topic)
-	switch {
-	case t == nil:
-		return types.NoOffset, metadata.UnknownTopic(topic)
-	case !t.Has(p):
-		return types.NoOffset, metadata.UnknownPartition(t, p)
+	t, err := s.topicWith(topic, p)
+	if err != nil {
+		return types.NoOffset, err
 	}
 	// By group, so that the policy and the replica are the same topic's even if it is made again.
 	replica, err := s.cluster.LocalReplica(t.Serial.Group(p))

@@ -52,6 +52,12 @@ var errorCodes = []struct {
 	{metadata.ErrInvalidPartitions, kerr.InvalidPartitions},
 	{metadata.ErrInvalidReplicationFactor, kerr.InvalidReplicationFactor},
 	{metadata.ErrInvalidAssignment, kerr.InvalidReplicaAssignment},
+	{metadata.ErrUnknownNode, kerr.BrokerIDNotRegistered},
+	{metadata.ErrNoMove, kerr.NoReassignmentInProgress},
+	{metadata.ErrUnsafe, kerr.PolicyViolation},
+	{metadata.ErrElectionNotNeeded, kerr.ElectionNotNeeded},
+	{metadata.ErrPreferredUnavailable, kerr.PreferredLeaderNotAvailable},
+	{metadata.ErrOutdated, kerr.NotController}, // nothing was done, and admin clients ask again
 	{settings.ErrInvalid, kerr.InvalidConfig},
 	{cluster.ErrNoController, kerr.NotController},
 

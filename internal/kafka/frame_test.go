@@ -177,9 +177,10 @@ func TestTheManualListsEveryAPI(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, a := range newTestServer(settings.DefaultNode()).apis {
-		row := fmt.Sprintf("| %s | %d–%d |", kmsg.NameForKey(a.key), a.minVersion, a.maxVersion)
+		name := strings.Replace(kmsg.NameForKey(a.key), "PartitionAssignments", "PartitionReassignments", 1) // as Kafka has it
+		row := fmt.Sprintf("| %s | %d–%d |", name, a.minVersion, a.maxVersion)
 		if a.minVersion == a.maxVersion {
-			row = fmt.Sprintf("| %s | %d |", kmsg.NameForKey(a.key), a.minVersion)
+			row = fmt.Sprintf("| %s | %d |", name, a.minVersion)
 		}
 		if a.key != admin.Key && !bytes.Contains(bytes.ToLower(manual), []byte(strings.ToLower(row))) {
 			t.Errorf("docs/kafka.md lacks the row %s", row)

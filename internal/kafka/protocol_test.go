@@ -28,7 +28,7 @@ func TestProtocol(t *testing.T) {
 		"Fetch": testFetch, "FetchLimits": testFetchLimits, "FetchWaits": testFetchWaits, "ListOffsets": testListOffsets,
 		"CreateTopics": testCreateTopics, "DeleteTopics": testDeleteTopics, "CreatePartitions": testCreatePartitions,
 		"DescribeConfigs": testDescribeConfigs, "AlterConfigs": testAlterConfigs, "IncrementalAlterConfigs": testIncrementalAlterConfigs,
-		"DeleteRecords": testDeleteRecords, "FranzGo": testFranzGo,
+		"DeleteRecords": testDeleteRecords, "DescribeLogDirs": testDescribeLogDirs, "FranzGo": testFranzGo,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, c) })
 	}

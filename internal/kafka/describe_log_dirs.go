@@ -1,0 +1,50 @@
+package kafka
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sys/unix"
+
+	"highwater/internal/types"
+)
+
+var describeLogDirsLayout = layout{structs(stringField, values(int32Field))}
+
+// describeLogDirs describes this node's one directory, with those of the partitions that it holds.
+func (s *Server) describeLogDirs(_ context.Context, _ call, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
+	dir := kmsg.NewDescribeLogDirsResponseDir()
+	dir.Dir = s.cluster.DataDir()
+	if absolute, err := filepath.Abs(dir.Dir); err == nil {
+		dir.Dir = absolute
+	}
+	var disk unix.Statfs_t
+	if err := unix.Statfs(dir.Dir, &disk); err != nil {
+		dir.ErrorCode = kerr.KafkaStorageError.Code
+	} else {
+		dir.TotalBytes, dir.UsableBytes = int64(disk.Blocks*uint64(disk.Bsize)), int64(disk.Bavail*uint64(disk.Bsize))
+	}
+
+	for name, partitions := range partitionsOrAll(s.cluster.State(), req.Topics, func(t kmsg.DescribeLogDirsRequestTopic) (string, []int32) {
+		return t.Topic, t.Partitions
+	}) {
+		topic := kmsg.NewDescribeLogDirsResponseDirTopic()
+		topic.Topic = name
+		for _, id := range partitions {
+			// The offset lag stays 0. It is how far a replica's end is behind its own high watermark.
+			if replica, err := s.cluster.Replica(name, types.PartitionID(id)); err == nil {
+				out := kmsg.NewDescribeLogDirsResponseDirTopicPartition()
+				out.Partition, out.Size = id, *replica.Status().SizeBytes
+				topic.Partitions = append(topic.Partitions, out)
+			}
+		}
+		if len(topic.Partitions) > 0 {
+			dir.Topics = append(dir.Topics, topic)
+		}
+	}
+	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)
+	resp.Dirs = append(resp.Dirs, dir)
+	return resp
+}
