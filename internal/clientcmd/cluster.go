@@ -15,8 +15,8 @@ import (
 func clusterCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "cluster",
-		Usage:       "Inspect the cluster",
-		Description: examples("highwater cluster status"),
+		Usage:       "Inspect the cluster, and change its nodes",
+		Description: examples("highwater cluster status", "highwater cluster drain 2"),
 		Subcommands: append([]*cli.Command{{
 			Name:        "status",
 			Usage:       "Show the nodes, and whether every partition has its leader and replicas",
@@ -34,7 +34,7 @@ func clusterCommand() *cli.Command {
 					return status, renderCluster(status), nil
 				})
 			},
-		}}, scrubCommands()...),
+		}, movesCommand(), rebalanceCommand(), drainCommand(), removeCommand(), recoverCommand()}, scrubCommands()...),
 	}
 }
 
@@ -42,9 +42,8 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 	t := newTable("NODE", "STATE", "ADDRESS", "PEER-ADDRESS", "RACK", "METADATA", "LEADERS", "REPLICAS")
 	up := 0
 	for _, n := range cluster.Nodes {
-		state, role := "down", "observer"
+		role := "observer"
 		if n.Up {
-			state = "up"
 			up++
 		}
 		switch {
@@ -53,7 +52,7 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 		case n.Voter:
 			role = "voter"
 		}
-		t.add(n.ID, state, orNone(n.Address), orNone(n.PeerAddress), orNone(n.Rack), role, n.Leaders, n.Replicas)
+		t.add(n.ID, nodeState(n), orNone(n.Address), orNone(n.PeerAddress), orNone(n.Rack), role, n.Leaders, n.Replicas)
 	}
 
 	var out strings.Builder
@@ -68,6 +67,29 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 	if cluster.Controller == types.NoNode {
 		out.WriteString("\nNo controller: topics cannot be changed until a majority of the voters is up.")
 	}
+	if cluster.Moves > 0 {
+		fmt.Fprintf(&out, "\nMoving: %s; see `highwater cluster moves`.", count(cluster.Moves, "partition"))
+	}
+	if len(cluster.ShortTopics) > 0 {
+		out.WriteString("\nWarning: " + cmdline.Printable(shortage(cluster.ShortTopics)))
+	}
 	fmt.Fprintf(&out, "\n\n%s", t)
 	return out.String()
+}
+
+func nodeState(n admin.NodeStatus) string {
+	state := "down"
+	if n.Up {
+		state = "up"
+	}
+	switch {
+	case n.State == admin.NodeDraining && drained(n):
+		state += ", drained"
+	case n.State == admin.NodeDraining, n.State == admin.NodeLeaving:
+		state += ", " + string(n.State)
+	}
+	if n.Disk != "" && n.Disk != "ample" {
+		state += ", disk space " + n.Disk
+	}
+	return state
 }

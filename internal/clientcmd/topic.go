@@ -48,14 +48,17 @@ func topicCommand() *cli.Command {
 			describeTopicCommand(),
 			{
 				Name:      "alter",
-				Usage:     "Add partitions to a topic, or change its settings",
+				Usage:     "Add partitions to a topic, or change its settings or its number of replicas",
 				ArgsUsage: "NAME",
 				Description: examples(
 					"highwater topic alter orders --partitions 6",
+					"highwater topic alter orders --replicas 5",
 					"highwater topic alter orders --set max.message.bytes=4MiB --unset segment.ms",
 				),
 				Flags: withConnection(
 					&cli.StringFlag{Name: "partitions", Usage: "grow the topic to `N` partitions in all"},
+					&cli.StringFlag{Name: "replicas", Usage: "keep `N` copies of each partition, and wait until they are made"},
+					noWaitFlag(),
 					setFlag(),
 					repeatableFlag("unset", "return the setting `KEY` to its default"),
 					formatFlag(),
@@ -63,6 +66,7 @@ func topicCommand() *cli.Command {
 				BashComplete: completeWith(topicNames),
 				Action:       alterTopic,
 			},
+			moveTopicCommand(),
 			trimTopicCommand(),
 			{
 				Name:        "delete",

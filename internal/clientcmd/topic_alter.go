@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/urfave/cli/v2"
 
+	"highwater/internal/admin"
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 )
@@ -21,13 +22,16 @@ type alteration struct {
 	Partitions int               `json:"partitions"`
 	Set        map[string]string `json:"set"`
 	Unset      []string          `json:"unset"`
+	replicas   int               // which changes alone, and has its own JSON
 }
 
 func parseAlteration(c *cli.Context) (alteration, error) {
 	name, nameErr := argument(c, "topic")
 	partitions, partitionsErr := number(c, "partitions", 1, math.MaxInt32, 0)
+	replicas, replicasErr := number(c, "replicas", 1, math.MaxInt16, 0)
 	set, setErr := settingsToSet(c)
-	if err := cmp.Or(nameErr, partitionsErr, setErr); err != nil {
+	// Whether a factor is allowed depends on the settings, and no request tries one out. Apart, a refusal leaves nothing half done.
+	if err := cmp.Or(nameErr, partitionsErr, replicasErr, setErr, exclude(c, "replicas", "partitions", "set", "unset")); err != nil {
 		return alteration{}, err
 	}
 	unset := append([]string{}, c.StringSlice("unset")...)
@@ -37,10 +41,10 @@ func parseAlteration(c *cli.Context) (alteration, error) {
 			return alteration{}, cmdline.Usagef("%s is given to both --set and --unset", key)
 		}
 	}
-	if partitions == 0 && len(set)+len(unset) == 0 {
-		return alteration{}, cmdline.Usagef("say what to change, with --partitions, --set or --unset")
+	if partitions+replicas == 0 && len(set)+len(unset) == 0 {
+		return alteration{}, cmdline.Usagef("say what to change, with --partitions, --replicas, --set or --unset")
 	}
-	return alteration{Topic: name, Partitions: int(partitions), Set: set, Unset: slices.Compact(unset)}, nil
+	return alteration{Topic: name, Partitions: int(partitions), Set: set, Unset: slices.Compact(unset), replicas: int(replicas)}, nil
 }
 
 func alterTopic(c *cli.Context) error {
@@ -48,6 +52,9 @@ func alterTopic(c *cli.Context) error {
 	asJSON, formatErr := wantsJSON(c)
 	if err := cmp.Or(parseErr, formatErr); err != nil {
 		return err
+	}
+	if a.replicas > 0 {
+		return setReplicas(c, asJSON, admin.FactorArgs{Topic: a.Topic, Replicas: a.replicas})
 	}
 	return withCluster(c, func(cluster *remote.Cluster) error {
 		topic, err := cluster.Topic(c.Context, a.Topic)
@@ -130,4 +137,36 @@ func (a alteration) configure(ctx context.Context, cluster *remote.Cluster) erro
 		return fmt.Errorf("cannot change the settings of topic %q: %w", a.Topic, err)
 	}
 	return nil
+}
+
+func setReplicas(c *cli.Context, asJSON bool, args admin.FactorArgs) error {
+	return withMovingCluster(c, func(cluster *remote.Cluster) error {
+		if _, err := cluster.Topic(c.Context, args.Topic); err != nil {
+			return err
+		}
+		if _, err := remote.Send(c.Context, cluster.Insist, admin.SetReplicationFactor, args); err != nil {
+			return fmt.Errorf("cannot give topic %q %s: %w", args.Topic, count(args.Replicas, "replica"), err)
+		}
+		moved, err := followMoves(c, cluster, func(m admin.Move) bool { return m.Topic == args.Topic })
+		if err != nil {
+			return err
+		}
+		result := struct {
+			admin.FactorArgs
+			moving
+		}{args, moved}
+		if !moved.Done {
+			return show(c, asJSON, result, "")
+		}
+		status, err := cluster.DescribeTopic(c.Context, args.Topic)
+		if err != nil {
+			return err
+		}
+		for _, p := range status.Partitions {
+			if len(p.Replicas) != args.Replicas {
+				return fmt.Errorf("the change was cancelled or replaced meanwhile, and partition %d has %s", p.Partition, count(len(p.Replicas), "replica"))
+			}
+		}
+		return confirm(c, asJSON, result, "Topic %q has %s of each partition.", args.Topic, count(args.Replicas, "replica"))
+	})
 }

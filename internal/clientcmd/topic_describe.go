@@ -48,6 +48,9 @@ func renderTopic(topic *admin.TopicStatus) string {
 	for _, key := range slices.Sorted(maps.Keys(topic.Settings)) {
 		fmt.Fprintf(&out, "  %s\n", cmdline.Printable(key+"="+topic.Settings[key]))
 	}
+	if slices.ContainsFunc(topic.Partitions, func(p admin.PartitionStatus) bool { return len(p.Replicas) < topic.ReplicationFactor }) {
+		fmt.Fprintf(&out, "  replication factor %d, which not every partition has\n", topic.ReplicationFactor)
+	}
 
 	// One table for all partitions, cut up afterwards, keeps the columns in line down the page.
 	t := newTable("NODE", "ROLE", "LEO", "HW", "LAST-INDEX", "COMMIT-INDEX", "SIZE", "STATE")
@@ -57,7 +60,11 @@ func renderTopic(topic *admin.TopicStatus) string {
 			if r.SizeBytes != nil {
 				size = units.FormatSize(*r.SizeBytes)
 			}
-			t.add(r.ID, r.Role, known(r.LogEndOffset), known(r.HighWatermark), known(r.LastIndex), known(r.CommitIndex), size, replicaState(p, r))
+			state := replicaState(p, r)
+			if p.MovingTo != nil && !slices.Contains(p.MovingTo, r.ID) {
+				state += ", leaving"
+			}
+			t.add(r.ID, r.Role, known(r.LogEndOffset), known(r.HighWatermark), known(r.LastIndex), known(r.CommitIndex), size, state)
 		}
 	}
 	lines := slices.Collect(strings.Lines(t.String()))
@@ -88,8 +95,12 @@ func partitionHeadline(p admin.PartitionStatus) string {
 			watermark = fmt.Sprintf("HW at least %d", *p.HighWatermark)
 		}
 	}
-	return fmt.Sprintf("Partition %d: %s, log start %v, %s, epoch %d, replicas %s, ISR %s",
+	line := fmt.Sprintf("Partition %d: %s, log start %v, %s, epoch %d, replicas %s, ISR %s",
 		p.Partition, watermark, known(p.LogStartOffset), leader, p.LeaderEpoch, joined(replicas), joined(p.ISR))
+	if p.MovingTo != nil {
+		line += ", moving to " + joined(p.MovingTo)
+	}
+	return line
 }
 
 // replicaState says in words what the figures mean for one replica.

@@ -201,19 +201,23 @@ var errEmptyReply = errors.New("the node's answer is empty; check that client an
 
 func (c *Cluster) call(ctx context.Context, call admin.Request) (*admin.Response, error) {
 	return ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) (*admin.Response, error) {
-		versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, node)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == admin.Key }) {
-			return nil, &RefusalError{Code: kerr.UnsupportedVersion, Message: "this command needs a Highwater node, and the broker is another kind of Kafka server"}
-		}
-		request := call // franz-go writes the version into it, and several nodes are asked at once
-		raw, err := node.Request(ctx, &request)
-		if err != nil {
-			return nil, err
-		}
-		reply := raw.(*admin.Response)
-		return reply, Refused(reply.ErrorCode, &reply.ErrorMessage)
+		return callNode(ctx, node, call)
 	})
+}
+
+// callNode takes a copy of the request: franz-go writes the version into it, and several nodes may be asked at once.
+func callNode(ctx context.Context, node kmsg.Requestor, request admin.Request) (*admin.Response, error) {
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == admin.Key }) {
+		return nil, &RefusalError{Code: kerr.UnsupportedVersion, Message: "this command needs a Highwater node, and the broker is another kind of Kafka server"}
+	}
+	raw, err := node.Request(ctx, &request)
+	if err != nil {
+		return nil, err
+	}
+	reply := raw.(*admin.Response)
+	return reply, Refused(reply.ErrorCode, &reply.ErrorMessage)
 }
