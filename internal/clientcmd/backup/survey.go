@@ -24,13 +24,18 @@ func surveyTopics(ctx context.Context, cluster *remote.Cluster, names []string) 
 	}
 	topics, now := make([]*topic, len(listed)), time.Now().UTC().Truncate(time.Millisecond)
 	for i, t := range listed {
-		topics[i] = &topic{Name: t.Name, ID: t.ID, Taken: now, Replicas: t.Replicas, Partitions: make([]partition, t.Partitions)}
+		topics[i] = &topic{Name: t.Name, ID: t.ID, Taken: now, Partitions: make([]partition, t.Partitions)}
 	}
 	return topics, each(ctx, topics, func(ctx context.Context, _ int, t *topic) error {
 		if err := cluster.Retry(ctx, t.readSettings); err != nil {
 			return fmt.Errorf("cannot read the settings of topic %q: %w", t.Name, err)
 		}
-		return nil
+		// Kafka's metadata lists more replicas during a move, and fewer while nodes are lacking.
+		status, err := cluster.DescribeTopic(ctx, t.Name)
+		if err == nil {
+			t.Replicas = status.ReplicationFactor
+		}
+		return err
 	})
 }
 
