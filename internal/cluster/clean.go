@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"highwater/internal/notify"
-	"highwater/internal/throttle"
 	"highwater/partition"
 	"highwater/partition/cleaner"
 )
@@ -19,7 +18,7 @@ func (c *Cluster) startCleaner() {
 	handleJSON(c.mesh, methodCompacted, c.serveCompacted)
 	n := &nodeCleaner{
 		Cluster:  c,
-		budget:   cleaner.Budget{KeyBytes: c.settings.CleanerBytes, IO: throttle.New(c.settings.CleanerRate), Disk: c.replicas.host.Disk},
+		budget:   cleaner.NewBudget(c.settings, c.replicas.host.Disk),
 		failedAt: map[*partition.Replica]time.Time{},
 	}
 	c.running.Go(func() { n.run(c.ctx) })

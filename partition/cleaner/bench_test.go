@@ -21,11 +21,11 @@ import (
 var benchKeys = flag.Int("keys", 200_000, "the keys of BenchmarkCompact's smaller log; the larger has ten times as many")
 
 // BenchmarkCompact compacts two logs in which every key has two values, with the default budget and
-// with one that holds a fifth of the larger log's keys.
+// with a quarter of it. The memory is the larger log's: the map of keys, and the heap's peak.
 func BenchmarkCompact(b *testing.B) {
-	budgets := []int64{settings.DefaultNode().CleanerBytes, int64(*benchKeys) * 2 * slotSize * 5 / 4}
-	for _, budget := range budgets {
-		b.Run(fmt.Sprintf("budget=%dKiB", budget>>10), func(b *testing.B) {
+	standard := settings.DefaultNode().CleanerBytes
+	for _, budget := range []int64{standard, standard / 4} {
+		b.Run(fmt.Sprintf("budget=%dMiB", budget>>20), func(b *testing.B) {
 			var small, large cost
 			for b.Loop() {
 				small.add(b, *benchKeys, budget)
@@ -36,9 +36,8 @@ func BenchmarkCompact(b *testing.B) {
 			b.ReportMetric(large.time.Seconds()/float64(b.N), "large-s")
 			b.ReportMetric(float64(large.time)/float64(small.time), "large/small")
 			b.ReportMetric(float64(large.passes)/float64(b.N), "passes")
-			b.ReportMetric(float64(large.keyBytes)/float64(budget), "keys/budget")
+			b.ReportMetric(float64(large.keyBytes+large.heapBytes)/float64(budget), "memory/budget")
 			b.ReportMetric(float64(large.heapBytes)/float64(budget), "heap/budget")
-			b.ReportMetric(float64(large.heapBytes)/float64(small.heapBytes), "heap-large/small")
 		})
 	}
 }
@@ -58,7 +57,7 @@ func (c *cost) add(b *testing.B, keys int, budget int64) {
 		}
 	}
 	dir := b.TempDir()
-	log, err := seglog.Open(dir, seglog.Options{Limits: seglog.Limits{SegmentBytes: 16 << 20}})
+	log, err := seglog.Open(dir, seglog.Options{Cache: seglog.NewCache(1 << 10), Limits: seglog.Limits{SegmentBytes: 16 << 20}})
 	must(err)
 	defer log.Close()
 	must(fill(log, keys))
@@ -71,7 +70,7 @@ func (c *cost) add(b *testing.B, keys int, budget int64) {
 	stop := watchHeap(b)
 	started := time.Now()
 	for ; cleaner.Compacted(0) < scope.HighWatermark; c.passes++ {
-		result, err := cleaner.Clean(b.Context(), scope, Budget{KeyBytes: budget})
+		result, err := cleaner.Clean(b.Context(), scope, NewBudget(settings.Node{CleanerBytes: budget}, nil))
 		must(err)
 		c.keyBytes = max(c.keyBytes, result.KeyBytes)
 	}

@@ -44,6 +44,11 @@ type Budget struct {
 	Disk *diskspace.Watcher
 }
 
+// NewBudget returns a node's budget. It leaves an eighth of the memory for the batches on their way.
+func NewBudget(s settings.Node, disk *diskspace.Watcher) Budget {
+	return Budget{KeyBytes: s.CleanerBytes - s.CleanerBytes/8, IO: throttle.New(s.CleanerRate), Disk: disk}
+}
+
 // Result says what a call of Clean did, also if it failed.
 type Result struct {
 	// Segments is how many were rewritten, from BytesBefore into BytesAfter.
@@ -127,7 +132,7 @@ func (c *Cleaner) Need(s Scope) (float64, error) {
 	return p.need(), ignoreGone(err)
 }
 
-// Clean takes one step: a pass of compaction if one is due, or else it drops commands and merges
+// Clean takes one step: a pass of compaction if one is due, and then it drops commands and merges
 // segments. Need tells whether another is due.
 func (c *Cleaner) Clean(ctx context.Context, s Scope, b Budget) (Result, error) {
 	plan, err := c.plan(s)
@@ -136,10 +141,15 @@ func (c *Cleaner) Clean(ctx context.Context, s Scope, b Budget) (Result, error) 
 	}
 	p := &pass{Cleaner: c, scope: s, budget: b, started: time.Now()}
 	if len(plan.dirty) > 0 || len(plan.expired) > 0 {
-		err = p.compact(ctx, plan)
-	} else {
-		err = p.merge(ctx, plan.merges)
+		if err := p.compact(ctx, plan); err != nil {
+			return p.result, err
+		}
+		p = &pass{Cleaner: c, scope: s, budget: b, result: p.result} // which keeps every record
+		if plan, err = c.plan(s); err != nil {
+			return p.result, ignoreGone(err)
+		}
 	}
+	err = p.merge(ctx, plan.merges)
 	return p.result, err
 }
 

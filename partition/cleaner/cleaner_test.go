@@ -188,6 +188,18 @@ func TestSmallSegmentsMergeUpToSegmentBytes(t *testing.T) {
 	}
 }
 
+func TestALogThatIsAlwaysDirtyIsMergedToo(t *testing.T) {
+	f := newFixture(t)
+	for i := range 20 {
+		f.seal(record(fmt.Sprintf("%d=x", i)))
+		_, err := f.Clean(t.Context(), f.scope, f.budget)
+		f.must(err)
+	}
+	if segments := f.log.Segments(); len(segments) != 2 {
+		t.Errorf("segments: %+v", segments)
+	}
+}
+
 func TestMergingDoesNotKeepOldRecordsFromExpiring(t *testing.T) {
 	f := newFixture(t)
 	f.scope.Settings.Delete, f.scope.Settings.Retention = true, 10*time.Hour

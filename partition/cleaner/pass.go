@@ -21,7 +21,7 @@ const (
 
 var errNoSpace = errors.New("the disk has no room for a rewritten segment; free some space")
 
-// pass is one call of Clean. With no keys and no expired tombstones, it keeps every record.
+// pass is one walk over a log. With no keys and no expired tombstones, it keeps every record.
 type pass struct {
 	*Cleaner
 	scope   Scope

@@ -7,7 +7,7 @@ import (
 	"highwater/partition/seglog"
 )
 
-// fileOverhead is the size of a segment from which every entry was removed.
+// fileOverhead is the most that a rewritten segment holds besides its records.
 const fileOverhead = 128
 
 // segment is what is known of one without reading it.
