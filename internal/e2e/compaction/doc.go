@@ -1,0 +1,2 @@
+// Package compaction tests the cleaner against real nodes. It has no code of its own.
+package compaction
