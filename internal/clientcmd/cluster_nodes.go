@@ -124,7 +124,7 @@ func removeNode(c *cli.Context, cluster *remote.Cluster, id types.NodeID, asJSON
 		return fmt.Errorf("cannot remove node %d: %w", id, err)
 	}
 	if !asJSON {
-		say(c, "Removed node %d. It stops by itself, and its data directory can then be deleted.", id)
+		say(c, "Removed node %d. If it is running it stops by itself, and leaves its data directory for you to delete.", id)
 	}
 	result := nodeChange{Node: id}
 	if result.Short, err = warnIfShort(c, cluster); err != nil {
