@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"highwater/fsm/metadata"
 	"highwater/internal/datadir"
@@ -29,16 +29,19 @@ const (
 	// A replica that has failed is opened again after a pause, which doubles while it keeps failing.
 	minRestartPause = 100 * time.Millisecond
 	maxRestartPause = 3 * time.Second
-	// lossPause is the pause for one whose files are damaged or missing, which only a person can change.
+	// lossPause is the pause for one whose files are damaged or missing, unless a repair ends it.
 	lossPause = 30 * time.Second
 )
 
-// replicaSet keeps this node's replicas in step with the metadata, and restarts those that fail.
+// replicaSet keeps this node's replicas in step with the metadata, and restarts or repairs those that fail.
 // One goroutine opens and closes them; any may look them up.
 type replicaSet struct {
 	host   *partition.Host
 	dir    *datadir.Dir
 	logger hclog.Logger
+
+	repair    func(context.Context, *slot) error
+	repairing *semaphore.Weighted
 
 	state      *metadata.State // the last one acted on
 	reconciled atomic.Uint64   // its index
@@ -58,8 +61,11 @@ type slot struct {
 	replica     atomic.Pointer[partition.Replica]
 	problem     atomic.Pointer[string] // why it is not running
 	damage      partition.Damage
+	repairs     repairs
 	handingOver atomic.Bool
 	steering    atomic.Pointer[raftgroup.Step] // the last step, while its leader is being steered
+	// transition is held while the replica opens or closes. Holding it for reading keeps it as it is.
+	transition sync.RWMutex
 
 	// For the set's goroutine.
 	opened, retryAt time.Time
@@ -130,7 +136,7 @@ func (rs *replicaSet) reconcile(ctx context.Context, state *metadata.State) {
 	rs.follow(state)
 	rs.forEach(func(s *slot) bool { return s.placement.Load() != nil && s.needsAttention() }, func(s *slot) {
 		if ctx.Err() == nil {
-			rs.revive(s)
+			rs.revive(ctx, s)
 		}
 	})
 }
@@ -149,29 +155,50 @@ func (rs *replicaSet) forEach(due func(*slot) bool, work func(*slot)) {
 }
 
 func (s *slot) needsAttention() bool {
-	if r := s.replica.Load(); r != nil {
-		return r.Err() != nil
+	r := s.replica.Load()
+	switch {
+	case r != nil && r.Err() != nil:
+		return true
+	case s.repairs.current != nil:
+		return s.repairs.current.finished()
 	}
-	return time.Now().After(s.retryAt)
+	return s.needsRepair() || r == nil && time.Now().After(s.retryAt)
 }
 
-// revive closes a replica that has failed, or opens one that is not running.
-func (rs *replicaSet) revive(s *slot) {
-	if r := s.replica.Load(); r != nil {
+// revive closes a replica that has failed, has a damaged one repaired, or opens one that is not running.
+func (rs *replicaSet) revive(ctx context.Context, s *slot) {
+	if a := s.repairs.current; a != nil && a.finished() {
+		rs.concludeRepair(s)
+	}
+	if r := s.replica.Load(); r != nil && r.Err() != nil {
 		if time.Since(s.opened) > 10*maxRestartPause {
 			s.pause = 0
 		}
 		if fault, err := r.Err(), s.close(); err != nil || !errors.Is(fault, partition.ErrRestart) {
 			rs.setBack(s, errors.Join(fault, err))
+		} else {
+			rs.reopen(s)
 			return
 		}
 	}
+	if s.needsRepair() && rs.startRepair(ctx, s) {
+		return
+	}
+	if s.replica.Load() == nil && time.Now().After(s.retryAt) {
+		rs.reopen(s)
+	}
+}
+
+func (rs *replicaSet) reopen(s *slot) {
+	s.transition.Lock()
+	defer s.transition.Unlock()
 	r, err := rs.open(s)
 	if _, damaged := errors.AsType[*seglog.CorruptError](err); damaged || errors.Is(err, raftgroup.ErrLostState) {
-		rs.setBack(s, fmt.Errorf("%w; %s", err, datadir.HowToRebuild))
-		s.retryAt = time.Now().Add(lossPause)
+		rs.refused(s, err, damaged)
 		return
-	} else if err != nil {
+	}
+	s.repairs.refusal.Store(nil)
+	if err != nil {
 		rs.setBack(s, err)
 		return
 	}
@@ -184,6 +211,19 @@ func (rs *replicaSet) revive(s *slot) {
 	rs.host.Changed()
 }
 
+// refused takes note of a replica that cannot open until it is repaired.
+func (rs *replicaSet) refused(s *slot, err error, damaged bool) {
+	if damaged {
+		s.damage.Note(err)
+	}
+	// If it is the same as before, the problem on show is that of the last repair, which says more.
+	if old := s.repairs.refusal.Swap(&err); old == nil || (*old).Error() != err.Error() {
+		rs.setBack(s, err)
+		rs.wake.Notify()
+	}
+	s.retryAt = time.Now().Add(lossPause)
+}
+
 func (rs *replicaSet) setBack(s *slot, err error) {
 	s.pause = min(max(2*s.pause, minRestartPause), maxRestartPause)
 	s.retryAt = time.Now().Add(s.pause)
@@ -193,7 +233,11 @@ func (rs *replicaSet) setBack(s *slot, err error) {
 	}
 }
 
+// close returns once neither the replica nor a repair will change its files again.
 func (s *slot) close() error {
+	s.stopRepair()
+	s.transition.Lock()
+	defer s.transition.Unlock()
 	if r := s.replica.Swap(nil); r != nil {
 		return r.Close()
 	}

@@ -80,26 +80,10 @@ func TestEveryNodeIsRebuiltInTurn(t *testing.T) {
 	expect(t, "leader of a partition with no copy left", c.Describe("lonely").Partitions[0].Leader, types.NoNode)
 }
 
-func TestAReplicaWithoutItsDirectoryStaysOffline(t *testing.T) {
-	t.Parallel()
-	c := testcluster.Start(t)
-	c.CreateTopic("orders", 1, 3)
-	highwater(t, c, "a\n", "produce", "orders")
-	n := c.Node(1)
-	n.Stop()
-	must(t, os.RemoveAll(filepath.Join(n.Dir, "orders-0")))
-	n.ExpectDamage()
-	c.StartAll()
-	awaitPartition(t, n, "orders", "the reason", func(p admin.PartitionStatus) bool {
-		return p.Replicas[0].Role == admin.RoleOffline && strings.Contains(p.Replicas[0].Problem, "holds no log")
-	})
-	highwater(t, c, "b\n", "produce", "orders")
-	expect(t, "records", consume(t, c, "orders"), "a\nb\n")
-}
-
 func TestALeaderThatFindsDamageGivesWay(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, testcluster.Set("raft.election.timeout.ms", "1h"))
+	// At this rate the repair outlasts the test.
+	c := testcluster.Start(t, testcluster.Set("raft.election.timeout.ms", "1h"), testcluster.Set("replica.catchup.bytes.per.second", "1KiB"))
 	c.CreateTopic("orders", 1, 3)
 	records := "the needle" + strings.Repeat(".", 200<<10) + "\n"
 	highwater(t, c, records, "produce", "orders")

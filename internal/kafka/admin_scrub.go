@@ -1,3 +1,7 @@
 package kafka
 
-func (s *Server) scrubCalls() []adminCall { return nil }
+import "highwater/internal/admin"
+
+func (s *Server) scrubCalls() []adminCall {
+	return []adminCall{serveCall(admin.Scrub, s.cluster.Scrub)}
+}

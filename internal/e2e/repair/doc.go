@@ -1,0 +1,2 @@
+// Package repair damages the files of real nodes, and checks that the cluster mends them by itself.
+package repair
