@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,12 +48,13 @@ type fixture struct {
 type testNode struct {
 	*Replica // nil while stopped
 
-	f     *fixture
-	id    types.NodeID
-	disk  *memfs.FS
-	host  Host
-	found Damage
-	ways  []*way // to and from it
+	f       *fixture
+	id      types.NodeID
+	disk    *memfs.FS
+	host    Host
+	found   Damage
+	serving atomic.Pointer[Replica] // for other nodes' calls
+	ways    []*way                  // to and from it
 }
 
 func newFixture(t *testing.T, size int, adjust ...func(*settings.Node)) *fixture {
@@ -93,6 +95,12 @@ func (f *fixture) newNode(id types.NodeID, l net.Listener, s settings.Node) *tes
 		Listener: l, ElectionTimeout: s.ElectionTimeout, SessionTimeout: s.SessionTimeout, Logger: hclog.NewNullLogger(),
 	})
 	n.host = Host{Mesh: mesh, Ballots: f.newBallots(), Settings: s, Changed: func() {}}
+	n.host.ServeFollowers(func(types.RaftGroup) (*Replica, error) {
+		if r := n.serving.Load(); r != nil {
+			return r, nil
+		}
+		return nil, ErrNotLeader
+	})
 	f.t.Cleanup(func() {
 		n.stop()
 		mesh.Close()
@@ -150,7 +158,13 @@ func (f *fixture) settle(nodes ...*testNode) {
 	testcluster.Eventually(f.t, "the replicas to agree", func() error {
 		want := nodes[0].log.Last()
 		for _, n := range nodes {
-			if last, commit := n.log.Last(), *n.Status().CommitIndex; last != want || commit != want.Index {
+			if errors.Is(n.Err(), ErrRestart) { // as a node's supervisor would
+				f.must(n.Close())
+				f.must(n.open(false))
+			}
+		}
+		for _, n := range nodes {
+			if last, commit := n.log.Last(), *n.Status().CommitIndex; last.Index != want.Index || last.Term != want.Term || last.NextOffset != want.NextOffset || commit != want.Index {
 				return fmt.Errorf("node %d ends at %+v and has committed %d, want %+v", n.id, last, commit, want)
 			}
 			if lead, err := n.Lead(); err == nil && len(lead.InSync()) < len(nodes) {
@@ -172,6 +186,7 @@ func (n *testNode) open(campaign bool) (err error) {
 	}
 	n.host.FS, n.host.Cache = n.disk, seglog.NewCache(1<<20)
 	n.Replica, err = Open(&n.host, c)
+	n.serving.Store(n.Replica)
 	return err
 }
 
