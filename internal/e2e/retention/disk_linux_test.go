@@ -73,12 +73,12 @@ func TestAllThreeDisksFillUpAndTheRunbookFreesThem(t *testing.T) {
 	c := startOnSmallDisks(t)
 	c.CreateTopic("orders", 1, 3, "segment.bytes=1MiB")
 	var end types.Offset
-	for {
+	for try := 0; ; try++ {
 		const step = 500
 		result := c.Run(lines(end, end+step), "produce", "orders", "--compression", "none", "--timeout", "3s")
 		if end = highWatermark(c, "orders"); result.ExitCode != 0 && strings.Contains(result.Stderr, "nearly full") {
 			break
-		} else if end*1000 > diskBytes {
+		} else if try > diskBytes/(step*1000) {
 			t.Fatalf("%d records were taken; the last try gave %v", end, result)
 		}
 	}
