@@ -98,7 +98,7 @@ func (l *Lead) checkInSync(minInSync int, tooFew error) error {
 
 func (l *Lead) submit(ctx context.Context, w *Write) (*Write, error) {
 	r := l.r
-	if w.kind == seglog.KindRecords && !r.group.HasRoom(l.term) {
+	if w.kind == seglog.KindRecords && !r.group.HasRoom() {
 		return nil, ErrDiskFull
 	}
 	r.mu.Lock()

@@ -21,9 +21,9 @@ type beat struct {
 // pulse answers a beat. The receiving node gives it without waiting for the group's Raft loop, so
 // one group that is busy with its disk does not hold up the answers of all the others.
 type pulse struct {
-	instance uint64 // of the endpoint, and different after each restart; 0 if there is none
-	term     types.Term
-	Condition
+	instance  uint64 // of the endpoint, and different after each restart; 0 if there is none
+	term      types.Term
+	reluctant bool // it would rather not lead
 }
 
 // beatBatch is the beats that leave for a peer together.
@@ -101,7 +101,8 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	return batch.pulses[i], nil
 }
 
-// beatLoop sends a batch at each tick, even an empty one: its answer shows that the peer is up.
+// beatLoop sends a batch at each tick, even an empty one: its answer shows that the peer is up,
+// and how much room it has.
 func (p *peer) beatLoop(ctx context.Context) {
 	tick := time.NewTicker(p.mesh.beatInterval)
 	defer tick.Stop()
@@ -116,7 +117,9 @@ func (p *peer) beatLoop(ctx context.Context) {
 		var reply []byte
 		reply, batch.err = p.links[laneControl].request(ctx, p.mesh.sessionTimeout, kindBeats, encodeBeats(batch.beats))
 		if batch.err == nil {
-			batch.pulses, batch.err = decodePulses(reply, len(batch.beats))
+			var disk diskspace.Level
+			disk, batch.pulses, batch.err = decodePulses(reply, len(batch.beats))
+			p.disk.Store(uint32(disk))
 		}
 		close(batch.done)
 	}
@@ -128,6 +131,7 @@ func (m *Mesh) serveBeats(from types.NodeID, body []byte) ([]byte, error) {
 		return nil, err
 	}
 	var w wire.Writer
+	w.Byte(byte(m.disk.Level()))
 	for _, b := range beats {
 		var answer pulse
 		if e := m.endpoint(b.route); e != nil {
@@ -135,8 +139,7 @@ func (m *Mesh) serveBeats(from types.NodeID, body []byte) ([]byte, error) {
 		}
 		w.Uint(answer.instance)
 		w.Uint(uint64(answer.term))
-		w.Bool(answer.Reluctant)
-		w.Byte(byte(answer.Disk))
+		w.Bool(answer.reluctant)
 	}
 	return w.Encoded(), nil
 }
@@ -160,11 +163,12 @@ func decodeBeats(body []byte) ([]beat, error) {
 	return beats, r.Finish()
 }
 
-func decodePulses(body []byte, count int) ([]pulse, error) {
+func decodePulses(body []byte, count int) (diskspace.Level, []pulse, error) {
 	r := wire.NewReader(body)
+	disk := diskspace.Level(r.Byte())
 	pulses := make([]pulse, count)
 	for i := range pulses {
-		pulses[i] = pulse{r.Uint(), types.Term(r.Uint()), Condition{r.Bool(), diskspace.Level(r.Byte())}}
+		pulses[i] = pulse{r.Uint(), types.Term(r.Uint()), r.Bool()}
 	}
-	return pulses, r.Finish()
+	return disk, pulses, r.Finish()
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"highwater/internal/diskspace"
 	"highwater/internal/types"
 )
 
@@ -20,8 +19,8 @@ type Host interface {
 	Term() types.Term
 	// Replicates reports whether the instance still leads in a term, with a member in its group.
 	Replicates(term types.Term, to types.Member) bool
-	// Condition returns what the instance tells its leader of itself.
-	Condition() Condition
+	// Reluctant reports whether the instance would rather not be handed the leadership.
+	Reluctant() bool
 	// Stalled reports whether a write to the instance's disk is overdue.
 	Stalled() bool
 	// Progressed says that a follower has taken an append, and whether it has thereby caught up
@@ -37,13 +36,6 @@ type Host interface {
 	Withholds(to types.Member, req *raft.AppendEntriesRequest) bool
 	// Pace holds back an append of some size for as long as the limit on catching up demands.
 	Pace(to types.Member, req *raft.AppendEntriesRequest, size int) error
-}
-
-// Condition is how a replica is doing.
-type Condition struct {
-	// Reluctant says that it would rather not be handed the leadership.
-	Reluctant bool
-	Disk      diskspace.Level
 }
 
 // Payloads lets a log hand Raft its entries without their data. Raft loads as many entries as an

@@ -85,10 +85,10 @@ func newFakeRaft(t *testing.T, m *Mesh, group types.RaftGroup) *fakeRaft {
 	return r
 }
 
-func (r *fakeRaft) Term() types.Term     { return types.Term(r.currentTerm.Load()) }
-func (r *fakeRaft) Condition() Condition { return Condition{} }
-func (r *fakeRaft) Stalled() bool        { return r.stalled.Load() }
-func (r *fakeRaft) Floor() Floor         { return Floor{types.Index(r.floor.Load()), 2} }
+func (r *fakeRaft) Term() types.Term { return types.Term(r.currentTerm.Load()) }
+func (r *fakeRaft) Reluctant() bool  { return false }
+func (r *fakeRaft) Stalled() bool    { return r.stalled.Load() }
+func (r *fakeRaft) Floor() Floor     { return Floor{types.Index(r.floor.Load()), 2} }
 func (r *fakeRaft) Reach(_ types.Member, f Floor) bool {
 	r.summoned.Add(1)
 	return r.Floor().Index >= f.Index

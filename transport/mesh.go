@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/types"
 )
@@ -22,7 +23,9 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// SessionTimeout is how long a peer may stay silent before it counts as down.
 	SessionTimeout time.Duration
-	Logger         hclog.Logger
+	// Disk is what this node tells its peers of its room. It may be nil.
+	Disk   *diskspace.Watcher
+	Logger hclog.Logger
 }
 
 // Mesh is one node's connections to all the others.
@@ -30,6 +33,7 @@ type Mesh struct {
 	electionTimeout time.Duration
 	sessionTimeout  time.Duration
 	beatInterval    time.Duration
+	disk            *diskspace.Watcher
 	logger          hclog.Logger
 	changed         notify.Signal
 
@@ -53,6 +57,7 @@ func NewMesh(c Config) *Mesh {
 		electionTimeout: c.ElectionTimeout,
 		sessionTimeout:  c.SessionTimeout,
 		beatInterval:    min(c.ElectionTimeout/10, 100*time.Millisecond),
+		disk:            c.Disk,
 		logger:          c.Logger,
 		self:            c.Self,
 		peers:           map[types.NodeID]*peer{},
@@ -136,6 +141,17 @@ func (m *Mesh) Up(id types.NodeID) (Identity, bool) {
 		return Identity{}, false
 	}
 	return p.state()
+}
+
+// Disk returns how much room a node has, which may be this one. A peer has enough until it says otherwise.
+func (m *Mesh) Disk(id types.NodeID) diskspace.Level {
+	if id == m.Self().Node {
+		return m.disk.Level()
+	}
+	if p, err := m.peer(id); err == nil {
+		return diskspace.Level(p.disk.Load())
+	}
+	return diskspace.Ample
 }
 
 // Peers returns the ids of the other nodes, up or down, in order.

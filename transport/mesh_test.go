@@ -175,7 +175,7 @@ func FuzzMessages(f *testing.F) {
 		_, _ = m.serveRequest(t.Context(), inboundKey{node: 1}, frameKind(kind), bytes.Clone(body))
 		_, _ = decodeHello(body)
 		_, _ = decodeVerdict(body)
-		_, _ = decodePulses(body, 2)
+		_, _, _ = decodePulses(body, 2)
 		if _, _, request, err := decodeRaft(1, kindAppend, body); err == nil {
 			req := request.(*raft.AppendEntriesRequest)
 			if req.LeaderCommitIndex > req.PrevLogEntry+uint64(len(req.Entries)) || len(req.Entries) > MaxAppendEntries {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -23,6 +24,7 @@ type peer struct {
 	links [laneCount]*link
 	bulk  *semaphore.Weighted // bytes of entries in flight
 	beats beatQueue
+	disk  atomic.Uint32 // its diskspace.Level, as it last said
 
 	ctx    context.Context // ends when the peer is removed, or the Mesh closed
 	cancel context.CancelFunc

@@ -16,7 +16,8 @@ type Progress struct {
 	Match types.Index
 	// CaughtUp is the latest time whose commit index the follower has reached; zero if none.
 	CaughtUp time.Time
-	Condition
+	// Reluctant says that it would rather not be handed the leadership.
+	Reluctant bool
 }
 
 type follower struct {
@@ -61,7 +62,7 @@ func (e *Endpoint) heard(m types.Member, term, theirs types.Term, instance uint6
 		e.followers[m] = f
 	}
 	if f.instance != instance { // it has restarted, and forgotten the commit index
-		*f = follower{instance: instance, Progress: Progress{CaughtUp: f.CaughtUp, Condition: Condition{Disk: f.Disk}}}
+		*f = follower{instance: instance, Progress: Progress{CaughtUp: f.CaughtUp}}
 	}
 	f.answered = later(f.answered, sent)
 	return f
@@ -144,7 +145,7 @@ func (e *Endpoint) beat(ctx context.Context, to target, term types.Term, urgent 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if f := e.heard(to.Member, term, p.term, p.instance, asked); f != nil {
-		f.Condition = p.Condition
+		f.Reluctant = p.reluctant
 	}
 	return p, nil
 }

@@ -20,7 +20,7 @@ func (m *Mesh) serveRaft(ctx context.Context, from types.NodeID, kind frameKind,
 		return verdict{}.encode(), nil
 	}
 	// Raft obeys an order to stand for election from whichever leader, however long deposed.
-	if kind == kindTimeoutNow && (term < e.host.Term() || e.host.Condition().Reluctant) {
+	if kind == kindTimeoutNow && (term < e.host.Term() || e.host.Reluctant()) {
 		return verdict{instance: e.instance}.encode(), nil
 	}
 	switch req := request.(type) {
@@ -96,7 +96,7 @@ func (e *Endpoint) verdictOf(response any) verdict {
 
 // receiveBeat passes a beat on as Raft's heartbeat, unless a message is waiting for Raft already.
 func (e *Endpoint) receiveBeat(leader types.Member, term types.Term) pulse {
-	answer := pulse{instance: e.instance, term: e.host.Term(), Condition: e.host.Condition()}
+	answer := pulse{instance: e.instance, term: e.host.Term(), reluctant: e.host.Reluctant()}
 	if term >= answer.term {
 		heartbeat := &raft.AppendEntriesRequest{RPCHeader: rpcHeader(leader), Term: uint64(term)}
 		select {

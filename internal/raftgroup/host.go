@@ -17,9 +17,8 @@ func (h *host) Reach(leader types.Member, floor transport.Floor) bool {
 	return h.config.Archive.Reach(leader, floor)
 }
 
-func (h *host) Condition() transport.Condition {
-	disk := h.config.Disk.Level()
-	return transport.Condition{Reluctant: h.config.Reluctant() || disk != diskspace.Ample || h.Stalled(), Disk: disk}
+func (h *host) Reluctant() bool {
+	return h.config.Reluctant() || h.Stalled() || (*Group)(h).disk(h.self) != diskspace.Ample
 }
 
 func (h *host) Replicates(term types.Term, to types.Member) bool {

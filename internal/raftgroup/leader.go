@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/types"
 )
 
@@ -68,7 +69,7 @@ func (g *Group) Replicated(maxLag time.Duration) types.Index {
 func (g *Group) Successors(term types.Term) []types.Member {
 	const maxLag = 2 * time.Second
 	fit := slices.DeleteFunc(slices.Clone(g.Roster().Voters), func(m types.Member) bool {
-		return m == g.self || !g.isUp(m) || !g.caughtUpWithin(term, m, maxLag) || g.endpoint.Progress(term, m).Reluctant
+		return m == g.self || !g.isUp(m) || g.disk(m) != diskspace.Ample || !g.caughtUpWithin(term, m, maxLag) || g.endpoint.Progress(term, m).Reluctant
 	})
 	slices.SortStableFunc(fit, func(a, b types.Member) int {
 		return cmp.Compare(g.endpoint.Progress(term, b).Match, g.endpoint.Progress(term, a).Match)

@@ -14,23 +14,16 @@ import (
 // keepingUp is how lately a follower must have reached the commit index to count as keeping up.
 const keepingUp = 2 * time.Second
 
-// HasRoom reports whether the leader of a term and a majority of the voters have room for more
-// records. A voter that has not said otherwise has.
-func (g *Group) HasRoom(term types.Term) bool {
-	if g.config.Disk.Level() != diskspace.Ample {
-		return false
-	}
-	roster, full := g.Roster(), 0
-	for _, m := range roster.Voters {
-		if g.endpoint.Progress(term, m).Disk != diskspace.Ample {
-			full++
-		}
-	}
-	if full == 0 {
+func (g *Group) disk(m types.Member) diskspace.Level { return g.config.Mesh.Disk(m.Node) }
+
+// HasRoom reports whether this instance and a majority of the voters have room for more records.
+func (g *Group) HasRoom() bool {
+	full := func(m types.Member) bool { return g.disk(m) != diskspace.Ample }
+	if !slices.ContainsFunc(g.Roster().Voters, full) {
 		return true
 	}
-	// One that is down may be said to have room, but then the full ones would take every record.
-	return g.majorityOf(func(m types.Member) bool { return g.isUp(m) && g.endpoint.Progress(term, m).Disk == diskspace.Ample })
+	// One that is down may have room, but then the full ones would take every record.
+	return !full(g.self) && g.majorityOf(func(m types.Member) bool { return g.isUp(m) && !full(m) })
 }
 
 // majorityOf reports whether the leader and those of its followers that pass a test are a majority.
@@ -47,15 +40,16 @@ func (g *Group) majorityOf(passes func(types.Member) bool) bool {
 func (h *host) Withholds(to types.Member, req *raft.AppendEntriesRequest) bool {
 	<-h.started
 	g, term := (*Group)(h), types.Term(req.Term)
-	follower := g.endpoint.Progress(term, to)
-	if follower.Disk < diskspace.Scarce || !slices.ContainsFunc(req.Entries, g.config.Archive.HoldsRecords) {
+	disk := g.disk(to)
+	if disk < diskspace.Scarce || !slices.ContainsFunc(req.Entries, g.config.Archive.HoldsRecords) {
 		return false
 	}
 	// Of two that are short of space, the one that is behind waits.
-	return follower.Disk >= diskspace.Exhausted || !slices.Contains(g.Roster().Voters, to) || g.majorityOf(func(m types.Member) bool {
-		other := g.endpoint.Progress(term, m)
-		return g.isUp(m) && (other.Disk < diskspace.Scarce || other.Disk == diskspace.Scarce && other.Match > follower.Match)
-	})
+	serves := func(m types.Member) bool {
+		ahead := g.endpoint.Progress(term, m).Match > g.endpoint.Progress(term, to).Match
+		return g.isUp(m) && (g.disk(m) < diskspace.Scarce || g.disk(m) == diskspace.Scarce && ahead)
+	}
+	return disk >= diskspace.Exhausted || !slices.Contains(g.Roster().Voters, to) || g.majorityOf(serves)
 }
 
 // pacer charges a follower that is behind for what it is sent, less what the log has gained
