@@ -76,6 +76,16 @@ func TestTrim(t *testing.T) {
 		}
 	})
 
+	s.subtest("a group's offset is from a leader epoch that is trimmed away", func(s shell) {
+		filled(s, "e", "")
+		s.prints("consume e --group old --max 2", numbers(0, 1))
+		s.cluster.Leader("e", 0).Stop()
+		s.cluster.StartAll()
+		s.feed(numbers(10, 19), "produce e")
+		s.ok("topic trim e --partition 0 --before 15")
+		s.feed("", "consume e --group old --until-end", "skipped offsets 2 to 14", "a total of 5 messages")
+	})
+
 	s.subtest("a slow reader is overtaken", func(s shell) {
 		// More than a blocked consumer holds in memory.
 		const records = 400

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -34,7 +35,7 @@ func TestWaitingForAMove(t *testing.T) {
 	o.shows("cluster moves", "orders 0 1,2,3 4,2,3 blocked", "node 4 is down")
 	o.ok("cluster status", "Moving: 1 partition")
 	o.ok("topic describe orders", "moving to 4,2,3", ", leaving")
-	o.fails(move+" --timeout 2s", "no move has advanced for 2s", "orders-0: node 4 is down", "the moves go on")
+	o.ends(o.shows(move+" --timeout 2s", "no move has advanced for 2s"), 1, "orders-0: node 4 is down", "the moves go on")
 
 	interrupted := o.spawn(move)
 	interrupted.WaitFor("Blocked: orders-0: node 4 is down")
@@ -74,4 +75,15 @@ func TestDrainAndRemoveRefuseWhatIsUnsafe(t *testing.T) {
 	o.ok("cluster drain 2 --undo")
 	o.shows("topic describe orders", "replicas 1,2,3, ISR 1,2,3")
 	o.wantFilled("orders")
+}
+
+func TestASlowMoveShowsProgressAndOutlastsTheTimeout(t *testing.T) {
+	t.Parallel()
+	o := start(t, testcluster.Nodes(2), testcluster.Set("replica.catchup.bytes.per.second", "1MiB"))
+	o.CreateTopic("orders", 1, 1)
+	o.ends(o.Cluster.Run(strings.Repeat(strings.Repeat("x", 1<<10)+"\n", 8<<10), "produce", "orders"), 0)
+	result := o.ok("topic alter orders --replicas 2 --timeout 4s", "has 2 replicas")
+	if lines := strings.Count(result.Stderr, "MiB copied."); lines < 2 || result.Stdout != "" {
+		t.Fatalf("want progress on stderr, got %v", result)
+	}
 }

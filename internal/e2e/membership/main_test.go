@@ -62,15 +62,16 @@ func (o operator) spawn(line string) *testcluster.Process {
 }
 
 // shows waits until a command prints each of the texts.
-func (o operator) shows(line string, texts ...string) {
+func (o operator) shows(line string, texts ...string) (result testcluster.Result) {
 	o.Helper()
 	testcluster.Eventually(o.T, line, func() error {
-		result := o.run(line)
+		result = o.run(line)
 		if missing := lacks(result, texts); missing != "" {
 			return fmt.Errorf("no %q in %v", missing, result)
 		}
 		return nil
 	})
+	return result
 }
 
 func (o operator) decode(line string, into any) {

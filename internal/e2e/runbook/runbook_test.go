@@ -1,12 +1,15 @@
 package runbook
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"highwater/internal/testcluster"
@@ -36,6 +39,37 @@ func TestEveryRunbookHasATest(t *testing.T) {
 	for _, page := range pages {
 		if !opened[strings.TrimSuffix(path.Base(page), ".md")] {
 			t.Errorf("no test runs the commands of %s; see package runbook", page)
+		}
+	}
+}
+
+// trial is a test whose failure is expected.
+type trial struct {
+	testing.TB
+	failure string
+	cleanup func()
+}
+
+func (t *trial) Cleanup(f func())                  { t.cleanup = f }
+func (t *trial) Errorf(format string, args ...any) { t.failure += fmt.Sprintf(format, args...) }
+func (t *trial) Fatalf(format string, args ...any) {
+	t.Errorf(format, args...)
+	runtime.Goexit()
+}
+
+func TestATestMustFollowItsPage(t *testing.T) {
+	for want, use := range map[string]func(*Page){
+		"the test did not run `highwater cluster status`":  func(*Page) {},
+		"but the test wants `highwater cluster rebalance`": func(p *Page) { p.Run("highwater cluster rebalance") },
+	} {
+		test := &trial{TB: t}
+		var running sync.WaitGroup
+		running.Go(func() {
+			use(Open(test, nil, "grow"))
+			test.cleanup()
+		})
+		if running.Wait(); !strings.Contains(test.failure, want) {
+			t.Errorf("the failure is %q, want %q", test.failure, want)
 		}
 	}
 }
