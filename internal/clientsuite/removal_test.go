@@ -114,7 +114,7 @@ func (d driver) waitCommittedAt(partition int32, offset int64) {
 
 func TestConsumersPassTheGapsOfCompaction(t *testing.T) {
 	t.Parallel()
-	forEachClient(t, func(t *testing.T, d driver) {
+	forEachClient(t, func(_ *testing.T, d driver) {
 		left := d.compact()
 		consumer := d.spawn(d.cmd("consume", group))
 		d.waitRead(left, consumer)
@@ -158,7 +158,7 @@ func TestBoundedReadsEndOnALogWhoseLastRecordsAreGone(t *testing.T) {
 
 func TestConsumersStartAtATrimmedLogStart(t *testing.T) {
 	t.Parallel()
-	forEachClient(t, func(t *testing.T, d driver) {
+	forEachClient(t, func(_ *testing.T, d driver) {
 		d.cluster.CreateTopic(topic, 1, 1)
 		trim := func(before string) {
 			if d.canTrim {

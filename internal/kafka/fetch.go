@@ -174,7 +174,7 @@ func (f *fetcher) readPartition(ctx context.Context, p *fetchedPartition) error 
 // add takes the batches that were read next, and returns the bytes of those with records.
 //
 // An empty batch is of use only to take a consumer to the high watermark, so any other is left out:
-// two in a row make kafka-go panic, and KafkaJS never passes one that the next batch does not fit
+// two in a row derail kafka-go, and KafkaJS never passes one that the next batch does not fit
 // behind. Nor does it end a fetch's wait, as KafkaJS would ask for it again without a pause.
 func (p *fetchedPartition) add(batches []batch.Batch) (bytes int) {
 	p.batches = slices.Grow(p.batches, len(batches))
