@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 	"highwater/jepsen/nemesis"
 	"highwater/jepsen/report"
 	"highwater/jepsen/trial"
+	"highwater/jepsen/workload"
 )
 
 // A history is held in memory, and so are the disks of netns hosts.
@@ -37,6 +39,7 @@ type bench struct {
 	nodes     int // 0 lets the seed choose
 	firstSeed uint64
 	rate      int
+	cleanup   workload.Cleanup
 	timeScale float64
 	duration  time.Duration
 	out       string
@@ -58,6 +61,9 @@ func newBench(c *cli.Context) (b *bench, err error) {
 	if b.duration, err = readDuration(c, "duration"); err != nil {
 		return nil, err
 	}
+	if b.cleanup, err = workload.ParseCleanup(cmp.Or(c.String("cleanup"), "none")); err != nil {
+		return nil, cmdline.Usagef("%v", err)
+	}
 	switch {
 	case c.IsSet("nodes") && b.nodes != 3 && b.nodes != 5:
 		return nil, cmdline.Usagef("--nodes must be 3 or 5")
@@ -65,8 +71,8 @@ func newBench(c *cli.Context) (b *bench, err error) {
 		return nil, cmdline.Usagef("--rate must be from 100 to %d", maxRate)
 	case b.records() > maxRecords:
 		return nil, cmdline.Usagef("one run holds at most %d records; lower --duration or --rate, or use `jepsen campaign`", maxRecords)
-	case c.IsSet("time-scale") && (b.hosts != "vagrant" || !(b.timeScale >= 1 && b.timeScale <= 100)):
-		return nil, cmdline.Usagef("--time-scale must be from 1 to 100, and is for --hosts vagrant")
+	case c.IsSet("time-scale") && !(b.timeScale >= 1 && b.timeScale <= 100):
+		return nil, cmdline.Usagef("--time-scale must be from 1 to 100")
 	}
 	switch b.hosts {
 	case "auto":
@@ -94,11 +100,11 @@ func (b *bench) open(ctx context.Context, seed uint64) (host.Cluster, error) {
 	}
 	switch b.hosts {
 	case "netns":
-		return netns.Open(netns.Options{Nodes: nodes, DiskBytes: 48*units.MiB + int64(b.duration.Seconds())*256*units.KiB + int64(b.records())*64})
+		return netns.Open(netns.Options{Nodes: nodes, TimeScale: b.timeScale, DiskBytes: 48*units.MiB + nemesis.FreeSpaceFloor + int64(b.duration.Seconds())*256*units.KiB + int64(b.records())*64})
 	case "vagrant":
 		return vagrant.Open(ctx, vagrant.Options{Dir: ".", TimeScale: b.timeScale})
 	default:
-		return local.Open(nodes)
+		return local.Open(nodes, b.timeScale)
 	}
 }
 
@@ -107,18 +113,20 @@ type result struct {
 	dir     string
 	history *history.History
 	verdict check.Verdict
+	uses    check.Uses
 }
 
 // run makes one run on fresh hosts, and stores it. The nodes' data is kept only if it fails.
 func (b *bench) run(ctx context.Context, binary, faults string, seed uint64, log io.Writer) (r result, err error) {
-	t := trial.Trial{Binary: binary, Seed: seed, Duration: b.duration, Rate: b.rate, Log: log}
+	t := trial.Trial{Binary: binary, Seed: seed, Duration: b.duration, Cleanup: b.cleanup, Rate: b.rate, Log: log}
 	if t.Hosts, err = b.open(ctx, seed); err != nil {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, t.Hosts.Close()) }()
 	info := t.Hosts.Info()
-	if len(info.Nodes) != 3 && len(info.Nodes) != 5 {
-		return r, fmt.Errorf("a run needs 3 or 5 nodes, and there are %d", len(info.Nodes))
+	nodes := len(info.Founders())
+	if nodes != 3 && nodes != 5 {
+		return r, fmt.Errorf("a run needs 3 or 5 nodes, and there are %d", nodes)
 	}
 	if t.Faults, err = nemesis.Select(faults, info.Can); err != nil {
 		return r, cmdline.Usagef("%v", err)
@@ -126,7 +134,7 @@ func (b *bench) run(ctx context.Context, binary, faults string, seed uint64, log
 	if t.Dir, err = b.makeDir(fmt.Sprintf("%s-seed-%d-", time.Now().Format("20060102-150405"), seed)); err != nil {
 		return r, err
 	}
-	fmt.Fprintf(log, "Seed %d: %d nodes on %s hosts, for %v, with the faults: %s\n", seed, len(info.Nodes), info.Kind, b.duration, faults)
+	fmt.Fprintf(log, "Seed %d: %d nodes on %s hosts, for %v, with the faults: %s\n", seed, nodes, info.Kind, b.duration, faults)
 	r.dir = t.Dir
 	if r.history, err = t.Run(ctx); ctx.Err() != nil {
 		return r, errors.Join(ctx.Err(), os.RemoveAll(t.Dir))
@@ -136,12 +144,12 @@ func (b *bench) run(ctx context.Context, binary, faults string, seed uint64, log
 	if err := writeFile(filepath.Join(r.dir, historyName), func(w io.Writer) error { return history.Write(w, r.history) }); err != nil {
 		return r, err
 	}
-	if r.verdict = check.History(r.history); len(r.verdict) > 0 {
+	if r.verdict, r.uses = check.History(r.history); len(r.verdict) > 0 {
 		if err := t.SaveData(ctx); err != nil {
 			fmt.Fprintf(log, "Not all of the nodes' data could be kept: %v\n", err)
 		}
 	}
-	return r, writeFile(r.reportPath(), func(w io.Writer) error { return report.HTML(w, r.history, r.verdict) })
+	return r, writeFile(r.reportPath(), func(w io.Writer) error { return report.HTML(w, r.history, r.verdict, r.uses) })
 }
 
 const historyName = "history.jsonl.gz"

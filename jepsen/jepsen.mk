@@ -1,7 +1,7 @@
 # The fault harness; see docs/faults.md.
 
-JEPSEN_FLAGS = $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)')
-JEPSEN_HOSTS = $(if $(HOSTS),--hosts '$(HOSTS)') $(if $(NODES),--nodes '$(NODES)')
+JEPSEN_FLAGS = $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)') $(if $(CLEANUP),--cleanup '$(CLEANUP)')
+JEPSEN_HOSTS = $(if $(HOSTS),--hosts '$(HOSTS)') $(if $(NODES),--nodes '$(NODES)') $(if $(TIME_SCALE),--time-scale '$(TIME_SCALE)')
 JEPSEN_PACKAGES := iproute2 nftables e2fsprogs
 
 .PHONY: bin/jepsen jepsen jepsen-campaign jepsen-mutants jepsen-ci jepsen-deps
@@ -9,13 +9,13 @@ JEPSEN_PACKAGES := iproute2 nftables e2fsprogs
 bin/jepsen:
 	CGO_ENABLED=0 $(GO) build -trimpath -o $@ ./jepsen
 
-jepsen: build bin/jepsen ## Run three minutes of mixed faults and check the history (DURATION, SEED, FAULTS, HOSTS, NODES)
+jepsen: build bin/jepsen ## Run three minutes of mixed faults and check the history (DURATION, SEED, FAULTS, CLEANUP, HOSTS, NODES)
 	bin/jepsen run $(JEPSEN_HOSTS) $(JEPSEN_FLAGS)
 
 jepsen-campaign: build bin/jepsen ## Run seed after seed for TOTAL (60m), and print the totals
 	bin/jepsen campaign $(JEPSEN_HOSTS) $(JEPSEN_FLAGS) $(if $(TOTAL),--total '$(TOTAL)')
 
-jepsen-mutants: bin/jepsen ## Show that five deliberate bugs are caught (needs root)
+jepsen-mutants: bin/jepsen ## Show that the deliberate bugs are caught (needs root)
 	bin/jepsen mutants $(if $(SEED),--seed '$(SEED)')
 
 jepsen-ci: build bin/jepsen ## Run a minute of partitions and power loss (needs root)

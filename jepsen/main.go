@@ -21,12 +21,12 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			{
 				Name: "run", Usage: "Make one run, and write its history and report",
-				Flags:  append(benchFlags(), nodeFlag(), faultsFlag(), durationFlag(3*time.Minute)),
+				Flags:  append(benchFlags(), nodeFlag(), faultsFlag(), cleanupFlag(), durationFlag(3*time.Minute)),
 				Action: runOnce,
 			},
 			{
 				Name: "campaign", Usage: "Make runs with consecutive seeds, and keep only those that fail",
-				Flags: append(benchFlags(), nodeFlag(), faultsFlag(), durationFlag(2*time.Minute),
+				Flags: append(benchFlags(), nodeFlag(), faultsFlag(), cleanupFlag(), durationFlag(2*time.Minute),
 					&cli.StringFlag{Name: "total", Value: "60m", Usage: "stop once the runs add up to this `TIME` under load"},
 					&cli.BoolFlag{Name: "keep-going", Usage: "go on after a run has failed"}),
 				Action: runCampaign,
@@ -52,7 +52,7 @@ func benchFlags() []cli.Flag {
 		&cli.IntFlag{Name: "nodes", DefaultText: "5 for an odd seed, 3 for an even one", Usage: "the `COUNT` of nodes, 3 or 5; Vagrant has those that are up"},
 		&cli.Uint64Flag{Name: "seed", DefaultText: "random", Usage: "the `NUMBER` from which faults are drawn"},
 		&cli.IntFlag{Name: "rate", Value: 1500, Usage: "the `RECORDS` a second that producers try to send"},
-		&cli.Float64Flag{Name: "time-scale", DefaultText: "1, or 4 if emulated", Usage: "the `FACTOR` by which time-outs are stretched on Vagrant machines"},
+		&cli.Float64Flag{Name: "time-scale", DefaultText: "1, or 4 if emulated", Usage: "the `FACTOR` by which time-outs are stretched and the load is slowed, for slow or busy hosts"},
 		&cli.StringFlag{Name: "out", Value: "bin/runs", Usage: "the `DIR` in which each run gets a directory"},
 	}
 }
@@ -63,6 +63,10 @@ func nodeFlag() cli.Flag {
 
 func faultsFlag() cli.Flag {
 	return &cli.StringFlag{Name: "faults", Value: "all", Usage: "a `LIST` of faults and families with commas, or all, or none"}
+}
+
+func cleanupFlag() cli.Flag {
+	return &cli.StringFlag{Name: "cleanup", Value: "all", Usage: "the `KIND` of topics besides those that keep everything: retention, compaction, all or none"}
 }
 
 func durationFlag(initial time.Duration) cli.Flag {

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +27,7 @@ func expect(t *testing.T, code int, text string, args ...string) {
 func TestARunPassesAndItsHistoryFailsOnceARecordIsGone(t *testing.T) {
 	node, out := testcluster.NodeCommand(t).Path, t.TempDir()
 	expect(t, 0, "PASSED with seed 2", "run", "--hosts", "local", "--node", node, "--out", out,
-		"--seed", "2", "--duration", "4s", "--rate", "200", "--faults", "kill-one,pause-one,torn-tail")
+		"--seed", "2", "--duration", "4s", "--rate", "200", "--cleanup", "none", "--faults", "kill-one,pause-one,torn-tail")
 	stored, _ := filepath.Glob(filepath.Join(out, "*", historyName))
 	if len(stored) != 1 {
 		t.Fatalf("stored %v", stored)
@@ -42,7 +43,7 @@ func TestARunPassesAndItsHistoryFailsOnceARecordIsGone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	final := h.Ops[len(h.Ops)-1]
+	final := h.Ops[slices.IndexFunc(h.Ops, func(op *history.Op) bool { return op.Kind == history.Final })]
 	final.Records = final.Records[len(final.Records)-1:]
 	edited, err := os.Create(filepath.Join(out, "edited"))
 	if err != nil {
@@ -63,6 +64,7 @@ func TestBadInputIsRefusedBeforeAnyNodeStarts(t *testing.T) {
 	expect(t, 2, "is not a time", run("--duration", "soon")...)
 	expect(t, 2, "use `jepsen campaign`", run("--duration", "10h")...)
 	expect(t, 2, "must be 3 or 5", run("--nodes", "4")...)
+	expect(t, 2, "not a kind of cleanup", run("--cleanup", "some")...)
 	expect(t, 2, "not a kind of host", run("--hosts", "cloud")...)
 	expect(t, 2, "needs hosts that can cause power loss", run("--hosts", "local", "--faults", "power")...)
 	expect(t, 2, "there is no bug", "mutants", "no-such-bug")

@@ -53,14 +53,14 @@ func runOnce(c *cli.Context) error {
 			return err
 		}
 		fmt.Fprintf(c.App.Writer, "\nreport:  %s\n", r.reportPath())
-		return conclude(c.App.Writer, r.history, r.verdict)
+		return conclude(c.App.Writer, r.history, r.verdict, r.uses)
 	})
 }
 
-func conclude(w io.Writer, h *history.History, verdict check.Verdict) error {
+func conclude(w io.Writer, h *history.History, verdict check.Verdict, uses check.Uses) error {
 	var totals history.Totals
 	totals.Add(h)
-	report.Totals(w, totals)
+	report.Totals(w, totals, uses)
 	if len(verdict) == 0 {
 		fmt.Fprintf(w, "PASSED with seed %d: no anomaly\n", h.Seed)
 		return nil
@@ -87,10 +87,11 @@ func runCampaign(c *cli.Context) error {
 		w := c.App.Writer
 		fmt.Fprintf(w, "Runs of %v on %s hosts from seed %d on, until they add up to %v\n", b.duration, b.hosts, b.firstSeed, total)
 		var totals history.Totals
-		failed, err := b.campaign(c, binary, total, &totals)
+		uses := check.Uses{}
+		failed, err := b.campaign(c, binary, total, &totals, uses)
 		if totals.Runs > 0 {
 			fmt.Fprintln(w)
-			report.Totals(w, totals)
+			report.Totals(w, totals, uses)
 		}
 		if len(failed) > 0 {
 			fmt.Fprintf(w, "FAILED with seeds %v\n", failed)
@@ -102,7 +103,7 @@ func runCampaign(c *cli.Context) error {
 	})
 }
 
-func (b *bench) campaign(c *cli.Context, binary string, total time.Duration, totals *history.Totals) (failed []uint64, err error) {
+func (b *bench) campaign(c *cli.Context, binary string, total time.Duration, totals *history.Totals, uses check.Uses) (failed []uint64, err error) {
 	const pause = 2 * time.Second // lets the kernel finish removing a run's hosts
 	w := c.App.Writer
 	for seed := b.firstSeed; totals.Load < total; seed++ {
@@ -111,6 +112,7 @@ func (b *bench) campaign(c *cli.Context, binary string, total time.Duration, tot
 			return failed, err
 		}
 		totals.Add(r.history)
+		uses.Add(r.uses)
 		fmt.Fprintf(w, "seed %d, %d nodes: %d anomalies. So far %.1f minutes, %d records, %d faults, %d power losses, %d of all nodes\n",
 			seed, r.history.Nodes, len(r.verdict), totals.Load.Minutes(), totals.Ops[history.Send][history.OK],
 			history.Sum(totals.Faults), totals.PowerLosses, totals.Blackouts)
@@ -143,11 +145,11 @@ func checkStored(c *cli.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Name(), err)
 	}
-	verdict := check.History(h)
+	verdict, uses := check.History(h)
 	if path := c.String("report"); path != "" {
-		if err := writeFile(path, func(w io.Writer) error { return report.HTML(w, h, verdict) }); err != nil {
+		if err := writeFile(path, func(w io.Writer) error { return report.HTML(w, h, verdict, uses) }); err != nil {
 			return err
 		}
 	}
-	return conclude(c.App.Writer, h, verdict)
+	return conclude(c.App.Writer, h, verdict, uses)
 }

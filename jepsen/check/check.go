@@ -26,6 +26,11 @@ const (
 	RealTimeOrder       Anomaly = "real-time order"
 	WatermarkRegression Anomaly = "watermark regression"
 	OffsetRegression    Anomaly = "offset regression"
+	LogStartRegression  Anomaly = "log start regression"
+	ExcessiveTrim       Anomaly = "excessive trim"
+	OffsetRestart       Anomaly = "offset restart"
+	RevivedKey          Anomaly = "revived key"
+	LostKey             Anomaly = "lost key"
 	Divergence          Anomaly = "divergence"
 	Stuck               Anomaly = "stuck"
 	Crash               Anomaly = "crash"
@@ -36,6 +41,7 @@ const (
 const (
 	TooFewOperations Anomaly = "too few operations"
 	NoEffect         Anomaly = "faults without effect"
+	Unexercised      Anomaly = "unexercised"
 	Unfinished       Anomaly = "unfinished"
 )
 
@@ -51,24 +57,27 @@ type Finding struct {
 // Verdict lists a history's findings, one for each anomaly. A run has passed if there is none.
 type Verdict []*Finding
 
-// History runs every checker.
-func History(h *history.History) Verdict {
-	var v Verdict
-	partitions := split(h)
+// History runs every checker. It also counts how often each mechanism was seen to take effect.
+func History(h *history.History) (v Verdict, uses Uses) {
+	partitions, uses := split(h), Uses{}
+	uses.Add(h.Seen)
 	for _, name := range slices.Sorted(maps.Keys(partitions)) {
 		p := partitions[name]
 		for _, checker := range []func(*Verdict){
 			p.checkDurability, p.checkPlaces, p.checkSources, p.checkReadsLast, p.checkConsumers, p.checkGroupCoverage,
-			p.checkProducerOrder, p.checkSequences, p.checkRealTimeOrder, p.checkWatermark, p.checkCommits, p.checkReplicas,
+			p.checkProducerOrder, p.checkSequences, p.checkRealTimeOrder, p.checkWatermark, p.checkCommits,
+			p.checkLogStartRises, p.checkRemovals, p.checkOffsetsGoOn, p.checkReplicas, p.checkDeletionsLast,
 		} {
 			checker(&v)
 		}
+		p.countUses(uses)
 	}
 	checkProgress(h, &v)
 	checkIncidents(h, &v)
 	checkEnoughOperations(h, &v)
 	checkEffects(h, &v)
-	return v
+	checkUses(h, uses, &v)
+	return v, uses
 }
 
 // Find returns the finding of an anomaly, or nil.

@@ -40,26 +40,28 @@ func TestWhatIsAllowedPasses(t *testing.T) {
 		},
 		"replicas differ above the watermark": func(s *story) {
 			s.end()
-			s.Replicas[0].Values = append(s.Replicas[0].Values, 8)
-			s.Replicas[1].Values = append(s.Replicas[1].Values, 9)
+			s.Replicas[0].Records = append(s.Replicas[0].Records, at(3, 8))
+			s.Replicas[1].Records = append(s.Replicas[1].Records, at(3, 9))
 		},
 		"a short calm has no progress": func(s *story) { s.Calms = []history.Span{{Start: time.Second, End: 9 * time.Second}}; s.end() },
 		"a long calm has progress":     func(s *story) { s.Calms = []history.Span{{End: time.Minute}}; s.end() },
 	} {
 		s := cleanStory()
 		tell(s)
-		if v := History(&s.History); len(v) > 0 {
+		if v, _ := History(&s.History); len(v) > 0 {
 			t.Errorf("%s:\n%s", name, describe(v))
 		}
 	}
 }
 
-var anomalous = []struct {
+type anomalousStory struct {
 	name    string
 	want    Anomaly
 	witness int // operations
 	tell    func(*story)
-}{
+}
+
+var anomalous = []anomalousStory{
 	{"the log goes on without an acknowledged record", LostWrite, 2, func(s *story) { s.send(4, 3); s.send(5, 3); s.end(5) }},
 	{"the log ends before an acknowledged record", Unseen, 2, func(s *story) { s.send(4, 3); s.end() }},
 	{"two acknowledgements of one offset", InconsistentOffset, 2, func(s *story) { s.send(4, 3); s.send(5, 3); s.end(5) }},
@@ -130,9 +132,9 @@ var anomalous = []struct {
 		s.committed(2, 101)
 		s.end()
 	}},
-	{"replicas differ", Divergence, 0, func(s *story) { s.end(); s.Replicas[1].Values[1] = 9 }},
-	{"all replicas differ from what was read", Divergence, 1, func(s *story) { s.end(); s.Replicas[0].Values[1], s.Replicas[1].Values[1] = 9, 9 }},
-	{"a replica is shorter than it claims", Divergence, 0, func(s *story) { s.end(); s.Replicas[0].Values = nil }},
+	{"replicas differ", Divergence, 0, func(s *story) { s.end(); s.Replicas[1].Records[1].Value = 9 }},
+	{"all replicas differ from what was read", Divergence, 1, func(s *story) { s.end(); s.Replicas[0].Records[1].Value, s.Replicas[1].Records[1].Value = 9, 9 }},
+	{"a replica is shorter than it claims", Divergence, 0, func(s *story) { s.end(); s.Replicas[0].Records = nil }},
 	{"a partition takes no write", Stuck, 0, func(s *story) { s.Calms = []history.Span{{Start: time.Second, End: 11 * time.Second}}; s.end() }},
 	{"a partition takes a write too late", Stuck, 0, func(s *story) {
 		s.now, s.Calms = 11500*time.Millisecond, []history.Span{{Start: time.Second, End: 12 * time.Second}}
@@ -161,10 +163,10 @@ func incident(kind history.IncidentKind) func(*story) {
 }
 
 func TestEachAnomalyIsFoundWithASmallWitness(t *testing.T) {
-	for _, c := range anomalous {
+	for _, c := range slices.Concat(anomalous, anomalousCleanup) {
 		s := cleanStory()
 		c.tell(s)
-		v := History(&s.History)
+		v, _ := History(&s.History)
 		f := v.Find(c.want)
 		if f == nil || len(f.Witness) != c.witness || slices.ContainsFunc(f.Witness, func(op *history.Op) bool { return len(op.Records) > 1 }) {
 			t.Errorf("%s: want %s with %d operations of one record each, got:\n%s", c.name, c.want, c.witness, describe(v))
@@ -189,7 +191,7 @@ func TestLongHistoriesShrinkToTheSameWitness(t *testing.T) {
 			s.committed(end, value+5000)
 		}
 		s.end(values...)
-		v := History(&s.History)
+		v, _ := History(&s.History)
 		if len(v) != 2 || len(v[0].Witness) != 2 || len(v[1].Witness) > 3 || v[0].Count+v[1].Count != 2 {
 			t.Fatalf("stale at %d:\n%s", staleAt, describe(v))
 		}

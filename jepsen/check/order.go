@@ -11,8 +11,9 @@ import (
 	"highwater/jepsen/history"
 )
 
-// checkConsumers requires every reader to get offsets one by one. A consumer starts at 0, a fetch
-// where it asked to, and a group member anywhere: checkGroupCoverage looks at that.
+// checkConsumers requires every reader to get offsets one by one, but for those that may have been
+// removed. A consumer starts at 0, a fetch where it asked to, and a group member anywhere:
+// checkGroupCoverage looks at that.
 func (p *partition) checkConsumers(v *Verdict) {
 	lastRead := map[string]sighting{}
 	for _, op := range p.ops {
@@ -30,8 +31,9 @@ func (p *partition) checkConsumers(v *Verdict) {
 		}
 		for _, r := range op.Records {
 			s := sighting{r, op}
-			if due := last.Offset + 1; r.Offset > due {
-				v.add(Skip, ops(last.witness(), s.witness()), "%s: %s got offset %d when %d was next", p.name, op.Process, r.Offset, due)
+			due := last.Offset + 1
+			if missing, ok := p.firstMissing(due, r.Offset, op.End); ok {
+				v.add(Skip, ops(last.witness(), s.witness()), "%s: %s got offset %d when %d was next", p.name, op.Process, r.Offset, missing)
 			} else if r.Offset < due {
 				v.add(Reorder, ops(last.witness(), s.witness()), "%s: %s went back to offset %d when %d was next", p.name, op.Process, r.Offset, due)
 			}
@@ -52,8 +54,8 @@ func (p *partition) checkGroupCoverage(v *Verdict) {
 	for _, group := range slices.Sorted(maps.Keys(groups)) {
 		last := sighting{Record: history.Record{Offset: -1}}
 		for _, s := range slices.SortedStableFunc(slices.Values(groups[group]), byOffset) {
-			if s.Offset > last.Offset+1 {
-				v.add(Skip, ops(last.witness(), s.witness()), "%s: no member of %s read offset %d", p.name, group, last.Offset+1)
+			if missing, ok := p.firstMissing(last.Offset+1, s.Offset, s.op.End); ok {
+				v.add(Skip, ops(last.witness(), s.witness()), "%s: no member of %s read offset %d", p.name, group, missing)
 			}
 			last = s
 		}

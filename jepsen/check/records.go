@@ -5,7 +5,7 @@ import (
 	"highwater/jepsen/history"
 )
 
-// checkDurability looks for every acknowledged record in the final read.
+// checkDurability looks in the final read for every acknowledged record that nothing may have removed.
 func (p *partition) checkDurability(v *Verdict) {
 	if p.final == nil {
 		return // checkEnoughOperations fails the run
@@ -17,12 +17,13 @@ func (p *partition) checkDurability(v *Verdict) {
 	for _, op := range p.ops {
 		switch {
 		case !op.Is(history.Send) || kept[op.Value]:
-		case op.Offset < p.finalEnd():
+		case op.Offset < p.final.Offset && p.gone(op.Offset):
+		case op.Offset < p.final.Offset:
 			v.add(LostWrite, ops(op, p.finalFrom(op.Offset)),
 				"%s: value %d was acknowledged at offset %d, and the log goes on without it", p.name, op.Value, op.Offset)
 		default:
 			v.add(Unseen, ops(op, p.finalFrom(op.Offset)),
-				"%s: value %d was acknowledged at offset %d, but after healing the log was read only up to %d", p.name, op.Value, op.Offset, p.finalEnd())
+				"%s: value %d was acknowledged at offset %d, but after healing the log was read only up to %d", p.name, op.Value, op.Offset, p.final.Offset)
 		}
 	}
 }
@@ -72,7 +73,8 @@ func (p *partition) checkSources(v *Verdict) {
 	}
 }
 
-// checkReadsLast requires that what was once read is in the final read, in the same place.
+// checkReadsLast requires that what was once read is in the final read, in the same place,
+// unless it may have been removed.
 func (p *partition) checkReadsLast(v *Verdict) {
 	if p.final == nil {
 		return
@@ -80,46 +82,15 @@ func (p *partition) checkReadsLast(v *Verdict) {
 	reported := map[history.Record]bool{}
 	for _, s := range p.sightings {
 		value, present := p.finalAt[s.Offset]
-		unreached := s.Offset >= p.finalEnd() && p.final.Outcome != history.OK
+		unreached := s.Offset >= p.final.Offset && p.final.Outcome != history.OK
 		if s.op.Kind == history.Send || present && value == s.Value || unreached || reported[s.Record] {
+			continue
+		}
+		if s.Offset < p.final.Offset && p.gone(s.Offset) {
 			continue
 		}
 		reported[s.Record] = true
 		v.add(UncommittedRead, ops(s.witness(), p.finalFrom(s.Offset)),
 			"%s: value %d was read at offset %d, and is no longer there", p.name, s.Value, s.Offset)
 	}
-}
-
-// checkReplicas compares the replicas' files with each other and with what clients read.
-func (p *partition) checkReplicas(v *Verdict) {
-	for i, r := range p.replicas {
-		if held := types.Offset(len(r.Values)); held < r.HighWatermark {
-			v.add(Divergence, nil, "%s: node %d reported the high watermark %d, but its files end at offset %d", p.name, r.Node, r.HighWatermark, held)
-		}
-		for _, other := range p.replicas[:i] {
-			if o, found := firstDifference(other, r); found {
-				v.add(Divergence, nil, "%s: at offset %d, node %d holds value %d and node %d holds value %d",
-					p.name, o, other.Node, other.Values[o], r.Node, r.Values[o])
-			}
-		}
-		for o, value := range committed(r) {
-			if read, ok := p.finalAt[types.Offset(o)]; ok && read != value {
-				v.add(Divergence, ops(p.finalFrom(types.Offset(o))), "%s: at offset %d, node %d holds value %d, and clients read value %d", p.name, o, r.Node, value, read)
-				break
-			}
-		}
-	}
-}
-
-func committed(r history.Replica) []history.Value {
-	return r.Values[:max(0, min(int(r.HighWatermark), len(r.Values)))]
-}
-
-func firstDifference(a, b history.Replica) (offset int, found bool) {
-	for o := range min(len(committed(a)), len(committed(b))) {
-		if a.Values[o] != b.Values[o] {
-			return o, true
-		}
-	}
-	return 0, false
 }

@@ -36,7 +36,7 @@ func checkProgress(h *history.History, v *Verdict) {
 				}
 			}
 		}
-		require(h.Partitions, h.PartitionLimit)
+		require(h.Busy(), h.PartitionLimit)
 		require(h.Groups, h.GroupLimit)
 	}
 	for _, op := range h.Ops {
@@ -84,7 +84,7 @@ func checkEnoughOperations(h *history.History, v *Verdict) {
 			}
 		}
 	}
-	require(h.Partitions, history.Send, history.Poll, history.Watermark, history.Final)
+	require(h.Partitions, history.Send, history.Poll, history.Watermark, history.LogStart, history.Final)
 	require(h.Groups, history.Poll, history.Commit, history.Committed)
 	for _, name := range h.Partitions {
 		if !slices.ContainsFunc(h.Replicas, func(r history.Replica) bool { return r.Partition == name }) {

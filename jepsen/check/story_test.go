@@ -2,7 +2,6 @@ package check
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"highwater/internal/types"
@@ -30,6 +29,7 @@ func cleanStory() *story {
 	s.poll("consumer", 0, 1, 2, 3)
 	s.poll("member.1", 0, 1, 2, 3).Group = "g"
 	s.watermark(3)
+	s.logStart(0)
 	s.commit(2, 100)
 	s.committed(2, 100)
 	return s
@@ -62,6 +62,10 @@ func (s *story) watermark(o types.Offset) *history.Op {
 	return s.add(history.Op{Kind: history.Watermark, Offset: o})
 }
 
+func (s *story) logStart(o types.Offset) *history.Op {
+	return s.add(history.Op{Kind: history.LogStart, Offset: o})
+}
+
 func (s *story) commit(o types.Offset, tag history.Value) *history.Op {
 	return s.add(history.Op{Kind: history.Commit, Group: "g", Offset: o, Value: tag})
 }
@@ -73,10 +77,11 @@ func (s *story) committed(o types.Offset, tag history.Value) {
 // end gives the final read and two replicas the values 1, 2 and 3, and then these.
 func (s *story) end(more ...history.Value) *history.Op {
 	values := append([]history.Value{1, 2, 3}, more...)
+	end := types.Offset(len(values))
 	for id := range types.NodeID(2) {
-		s.Replicas = append(s.Replicas, history.Replica{Node: id + 1, Partition: "p", HighWatermark: types.Offset(len(values)), Values: slices.Clone(values)})
+		s.Replicas = append(s.Replicas, history.Replica{Node: id + 1, Partition: "p", At: s.now, HighWatermark: end, Records: records(0, values)})
 	}
-	return s.add(history.Op{Kind: history.Final, Process: "final", Records: records(0, values)})
+	return s.add(history.Op{Kind: history.Final, Process: "final", Offset: end, Records: records(0, values)})
 }
 
 // overlap makes the operations concurrent, by starting all with the first.

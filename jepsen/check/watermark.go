@@ -8,8 +8,8 @@ import (
 	"highwater/jepsen/history"
 )
 
-// rising is the high watermark: a write proves that it has reached a value, and a read may find it
-// higher still, as sends that are not yet acknowledged move it too.
+// rising is the high watermark or the log start: a write proves that it has reached a value, and a
+// read may find it higher still, as what is not yet acknowledged moves it too.
 func rising(state int64, s step) (int64, bool) {
 	return max(state, s.value), s.write || s.value >= state
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -45,7 +46,7 @@ func (c *Conn) Close() {
 	}
 }
 
-// Request implements kmsg.Requestor. The request's version must be set, to one without tagged fields.
+// Request implements kmsg.Requestor. The request's version must be set.
 func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
@@ -85,6 +86,11 @@ func (c *Conn) exchange(request kmsg.Request) (kmsg.Response, error) {
 	if _, err := io.ReadFull(c.conn, body); err != nil {
 		return nil, err
 	}
+	if request.IsFlexible() {
+		r := kbin.Reader{Src: body}
+		kmsg.SkipTags(&r)
+		body = r.Src
+	}
 	response := request.ResponseKind()
 	return response, response.ReadFrom(body)
 }
@@ -95,26 +101,51 @@ func (c *Conn) admin(ctx context.Context, request *admin.Request) (*admin.Respon
 		return nil, err
 	}
 	response := answer.(*admin.Response)
-	return response, kerr.ErrorForCode(response.ErrorCode)
+	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+		return nil, fmt.Errorf("%s: %w", response.ErrorMessage, err)
+	}
+	return response, nil
+}
+
+// Call makes one of Highwater's own calls.
+func Call[Args, Result any](ctx context.Context, c *Conn, call admin.Call[Args, Result], args Args) (result Result, err error) {
+	response, err := c.admin(ctx, call.Request(args))
+	if err != nil {
+		return result, err
+	}
+	return call.Result(response)
 }
 
 // StatusPatience suits Topic, for which a node waits up to a second on its peers.
 const StatusPatience = 2500 * time.Millisecond
 
-// Topic returns what the topic's replicas tell this node.
+// Topic returns what the topic's replicas tell this node. It names nodes by their hosts.
 func (c *Conn) Topic(ctx context.Context, name string) (*admin.TopicStatus, error) {
 	response, err := c.admin(ctx, &admin.Request{Method: admin.DescribeTopic, Topic: name})
 	if err != nil {
 		return nil, err
 	}
+	for i := range response.Topic.Partitions {
+		p := &response.Topic.Partitions[i]
+		p.Leader = host.Of(p.Leader)
+		for j, id := range p.ISR {
+			p.ISR[j] = host.Of(id)
+		}
+		for j, r := range p.Replicas {
+			p.Replicas[j].ID = host.Of(r.ID)
+		}
+	}
 	return response.Topic, nil
 }
 
-// Cluster returns the cluster as this node sees it.
+// Cluster returns the cluster as this node sees it. It names nodes by their hosts.
 func (c *Conn) Cluster(ctx context.Context) (*admin.ClusterStatus, error) {
 	response, err := c.admin(ctx, &admin.Request{Method: admin.DescribeCluster})
 	if err != nil {
 		return nil, err
+	}
+	for i, n := range response.Cluster.Nodes {
+		response.Cluster.Nodes[i].ID = host.Of(n.ID)
 	}
 	return response.Cluster, nil
 }

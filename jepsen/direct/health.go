@@ -1,9 +1,12 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"highwater/internal/admin"
@@ -31,15 +34,27 @@ func Await(ctx context.Context, limit time.Duration, try func() error) error {
 	}
 }
 
-// AwaitWhole waits until all nodes are up and vote, and each replica of the topics votes and holds
-// all that was committed at some time after the call. Only then may another copy be destroyed.
-// It gives up after a minute in which no replica came nearer to that.
-func AwaitWhole(ctx context.Context, hosts host.Cluster, topics []string) error {
-	s := survey{topics: topics, goals: map[string]types.Offset{}, reached: map[replica]types.Offset{}}
+// Placement holds the nodes that have each partition's replicas.
+type Placement map[string][]types.NodeID
+
+// On returns the partitions of which a node has a replica.
+func (p Placement) On(id types.NodeID) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(name string) bool { return !slices.Contains(p[name], id) })
+}
+
+// maxVoters is how many nodes vote on metadata, at most.
+const maxVoters = 5
+
+// AwaitWhole waits until the members are the cluster and are up, nothing moves, and each replica of the topics
+// votes and holds all that was committed at some time after the call. Only then may another copy
+// be destroyed. It gives up after a minute in which no replica came nearer to that.
+func AwaitWhole(ctx context.Context, hosts host.Cluster, members []types.NodeID, topics []string) (Placement, error) {
+	s := survey{members: members, topics: topics, goals: map[string]types.Offset{}, reached: map[replica]types.Offset{}}
 	for {
 		s.advanced = false
 		err := Await(ctx, hosts.Info().Scale(time.Minute), func() error {
-			for _, id := range hosts.Info().IDs() {
+			s.placed = Placement{}
+			for _, id := range members {
 				if err := s.wholeAt(ctx, To(hosts, id, StatusPatience)); err != nil {
 					return fmt.Errorf("node %d: %w", id, err)
 				}
@@ -47,17 +62,19 @@ func AwaitWhole(ctx context.Context, hosts host.Cluster, topics []string) error 
 			return nil
 		})
 		if err == nil || !s.advanced {
-			return err
+			return s.placed, err
 		}
 	}
 }
 
 // survey follows the replicas on their way to each partition's goal.
 type survey struct {
+	members  []types.NodeID
 	topics   []string
 	goals    map[string]types.Offset
 	reached  map[replica]types.Offset // only for those that have been behind
 	advanced bool
+	placed   Placement // on which the nodes asked so far agree
 }
 
 type replica struct {
@@ -83,10 +100,17 @@ func (s *survey) wholeAt(ctx context.Context, c *Conn) error {
 	if err != nil {
 		return err
 	}
+	voters := 0
 	for _, n := range cluster.Nodes {
-		if !n.Up || !n.Voter {
-			return fmt.Errorf("node %d is down, or has no vote on metadata", n.ID)
+		if !n.Up || !slices.Contains(s.members, n.ID) {
+			return fmt.Errorf("node %d is down, or should have left", n.ID)
 		}
+		if n.Voter {
+			voters++
+		}
+	}
+	if len(cluster.Nodes) != len(s.members) || voters < min(len(s.members), maxVoters) {
+		return fmt.Errorf("of %d nodes, %d have joined and %d vote on metadata", len(s.members), len(cluster.Nodes), voters)
 	}
 	for _, name := range s.topics {
 		topic, err := c.Topic(ctx, name)
@@ -96,16 +120,28 @@ func (s *survey) wholeAt(ctx context.Context, c *Conn) error {
 		for _, p := range topic.Partitions {
 			partition := fmt.Sprintf("%s-%d", name, p.Partition)
 			s.note(partition, p)
-			if err := inSync(p, s.goals[partition]); err != nil {
+			if err := cmp.Or(inSync(p, s.goals[partition]), s.place(partition, p)); err != nil {
 				return fmt.Errorf("%s: %w", partition, err)
 			}
 		}
 	}
 	// These counts cover the coordinators' partitions too.
-	if len(cluster.Nodes) != len(c.hosts.Info().Nodes) || cluster.Leaderless+cluster.UnderReplicated > 0 {
-		return fmt.Errorf("%d nodes have joined, %d partitions have no leader and %d are under-replicated",
-			len(cluster.Nodes), cluster.Leaderless, cluster.UnderReplicated)
+	if cluster.Leaderless+cluster.UnderReplicated+cluster.Moves > 0 {
+		return fmt.Errorf("%d partitions have no leader, %d are under-replicated and %d are moving",
+			cluster.Leaderless, cluster.UnderReplicated, cluster.Moves)
 	}
+	return nil
+}
+
+func (s *survey) place(partition string, p admin.PartitionStatus) error {
+	var nodes []types.NodeID
+	for _, r := range p.Replicas {
+		nodes = append(nodes, r.ID)
+	}
+	if known, ok := s.placed[partition]; ok && !slices.Equal(known, nodes) {
+		return fmt.Errorf("its replicas are %v, and for another node %v", nodes, known)
+	}
+	s.placed[partition] = nodes
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"slices"
 	"time"
 
 	"highwater/internal/types"
@@ -17,6 +18,8 @@ type History struct {
 	Incidents []Incident `json:"incidents"`
 	Replicas  []Replica  `json:"replicas"`
 	Samples   []Sample   `json:"samples"`
+	// Seen counts the uses of those mechanisms that neither operations nor files show.
+	Seen map[Mechanism]int `json:"seen"`
 	// Ops are in the order in which they ended.
 	Ops []*Op `json:"-"`
 }
@@ -31,12 +34,23 @@ type Setup struct {
 	FaultNames []string      `json:"fault_names"`
 	Partitions []string      `json:"partitions"`
 	Groups     []string      `json:"groups"`
+	// Policies are by partition.
+	Policies map[string]Policy `json:"policies"`
+	// ClockError is how far a node's clock may be ahead of the harness's without a fault.
+	ClockError time.Duration `json:"clock_error"`
+	// The run counts only if each of the Required mechanisms took effect.
+	Required []Mechanism `json:"required"`
 	// Once healed, a partition must take a write within PartitionLimit, and a group must commit
 	// within GroupLimit.
 	PartitionLimit time.Duration `json:"partition_limit"`
 	GroupLimit     time.Duration `json:"group_limit"`
 	// The run counts only with at least MinSends acknowledged.
 	MinSends int `json:"min_sends"`
+}
+
+// Busy returns the partitions that get sends all the time.
+func (s Setup) Busy() []string {
+	return slices.DeleteFunc(slices.Clone(s.Partitions), func(name string) bool { return s.Policies[name].Quiet })
 }
 
 // Fault is one injected fault, from its start to its healing.
@@ -46,12 +60,17 @@ type Fault struct {
 	Family string         `json:"family"`
 	Nodes  []types.NodeID `json:"nodes"`
 	Detail string         `json:"detail,omitempty"`
+	// Shift is how far it set a clock ahead.
+	Shift time.Duration `json:"shift,omitempty"`
 	// Effective says that the harness saw the fault's effect.
 	Effective bool `json:"effective"`
 }
 
-// PowerFamily is the Family of power losses.
-const PowerFamily = "power"
+// PowerFamily is the Family of power losses, and Blackout the Name of one that hits all nodes.
+const (
+	PowerFamily = "power"
+	Blackout    = "power-all"
+)
 
 // IncidentKind is a kind of trouble that no operation shows.
 type IncidentKind string
@@ -75,10 +94,13 @@ type Incident struct {
 type Replica struct {
 	Node      types.NodeID `json:"node"`
 	Partition string       `json:"partition"`
-	// HighWatermark is the one that the replica last reported.
+	// At is a time after the node had ended.
+	At time.Duration `json:"at"`
+	// LogStart and HighWatermark are those that the replica last reported.
+	LogStart      types.Offset `json:"log_start"`
 	HighWatermark types.Offset `json:"high_watermark"`
-	// Values are those of the records, by offset.
-	Values []Value `json:"values"`
+	// Records are all that the files hold, by offset.
+	Records []Record `json:"records"`
 }
 
 // Sample is what one replica said of itself during the run.
@@ -86,6 +108,7 @@ type Sample struct {
 	At            time.Duration `json:"at"`
 	Node          types.NodeID  `json:"node"`
 	Partition     string        `json:"partition"`
+	LogStart      types.Offset  `json:"start"`
 	HighWatermark types.Offset  `json:"hw"`
 	LogEnd        types.Offset  `json:"leo"`
 }

@@ -12,17 +12,17 @@ import (
 )
 
 func example() *History {
-	all := []types.NodeID{1, 2, 3}
-	power := func(at time.Duration, nodes []types.NodeID, effective bool) Fault {
-		return Fault{Span: Span{at, at + 1}, Name: "power", Family: PowerFamily, Nodes: nodes, Effective: effective}
+	power := func(at time.Duration, name string, effective bool) Fault {
+		return Fault{Span: Span{at, at + 1}, Name: name, Family: PowerFamily, Nodes: []types.NodeID{1, 2}, Effective: effective}
 	}
 	return &History{
-		Setup: Setup{Seed: 7, Nodes: 3, Partitions: []string{"p"}},
+		Setup: Setup{Seed: 7, Nodes: 3, Partitions: []string{"p"}, Policies: map[string]Policy{"p": {Compact: true}}},
 		Load:  Span{0, time.Minute},
 		Faults: []Fault{
-			power(time.Second/2, all, true), power(time.Second/2, all[:2], true), power(time.Second/2, all, false), power(9*time.Second, all, true),
+			power(time.Second/2, Blackout, true), power(time.Second/2, "power-majority", true), power(time.Second/2, Blackout, false), power(9*time.Second, Blackout, true),
 		},
-		Replicas: []Replica{{1, "p", 1, []Value{1}}},
+		Replicas: []Replica{{Node: 1, Partition: "p", HighWatermark: 1, Records: []Record{{0, 1}}}},
+		Seen:     map[Mechanism]int{Repair: 2},
 		Ops: []*Op{
 			{Span: Span{1, 2}, Kind: Send, Partition: "p", Outcome: OK, Value: 1},
 			{Span: Span{2, 3}, Kind: Poll, Partition: "p", Outcome: OK, Records: []Record{{0, 1}}},

@@ -13,7 +13,7 @@ type Kind string
 
 // The kinds, and what each keeps in an Op.
 const (
-	// Send appends a record with Value. If it is acknowledged, Offset is where.
+	// Send appends a record with Value, and perhaps a Key. If it is acknowledged, Offset is where.
 	Send Kind = "send"
 	// Poll gives a consumer the Records that follow those of its last poll.
 	Poll Kind = "poll"
@@ -21,11 +21,16 @@ const (
 	Fetch Kind = "fetch"
 	// Watermark asks for the high watermark, and gets Offset.
 	Watermark Kind = "watermark"
+	// LogStart asks for the log start, and gets Offset.
+	LogStart Kind = "log start"
+	// Trim asks that the records before Offset be deleted.
+	Trim Kind = "trim"
 	// Commit stores Offset for Group, tagged with Value.
 	Commit Kind = "commit"
 	// Committed asks for Group's commit, and gets Offset and its tag, Value. Both are -1 if there is none.
 	Committed Kind = "committed"
-	// Final reads all Records once the cluster has healed. It is OK if it reached the high watermark.
+	// Final reads all Records once the cluster has healed, and gets as far as Offset. It is OK if
+	// that is the high watermark.
 	Final Kind = "final"
 )
 
@@ -71,6 +76,8 @@ type Op struct {
 	Outcome   Outcome      `json:"outcome"`
 	Error     string       `json:"error,omitempty"`
 	Value     Value        `json:"value,omitempty"`
+	Key       string       `json:"key,omitempty"`
+	Tombstone bool         `json:"tombstone,omitempty"`
 	Offset    types.Offset `json:"offset,omitempty"`
 	Records   []Record     `json:"records,omitempty"`
 }
@@ -84,9 +91,17 @@ func (o *Op) String() string {
 	switch o.Kind {
 	case Send:
 		asked, got = fmt.Sprint(" value ", o.Value), fmt.Sprint("offset ", o.Offset)
+		if o.Tombstone {
+			asked += " as a tombstone"
+		}
+		if o.Key != "" {
+			asked += " for key " + o.Key
+		}
+	case Trim:
+		asked, got = fmt.Sprint(" before offset ", o.Offset), "ok"
 	case Fetch:
 		asked, got = fmt.Sprint(" from offset ", o.Offset), listRecords(o.Records)
-	case Watermark:
+	case Watermark, LogStart:
 		got = fmt.Sprint(o.Offset)
 	case Commit:
 		asked, got = fmt.Sprintf(" offset %d for %s (tag %d)", o.Offset, o.Group, o.Value), "ok"

@@ -19,7 +19,7 @@ type Recorder struct {
 // NewRecorder starts the clock.
 func NewRecorder(s Setup) *Recorder {
 	s.Began = time.Now()
-	return &Recorder{began: s.Began, history: History{Setup: s}, progress: map[string]time.Duration{}}
+	return &Recorder{began: s.Began, history: History{Setup: s, Seen: map[Mechanism]int{}}, progress: map[string]time.Duration{}}
 }
 
 // Now returns the time on the run's clock.

@@ -48,7 +48,7 @@ func (t *Totals) Add(h *History) {
 		}
 		t.PowerLosses++
 		before, _ := slices.BinarySearch(acknowledged, f.Start)
-		if len(f.Nodes) == h.Nodes && before > 0 && f.Start-acknowledged[before-1] < time.Second {
+		if f.Name == Blackout && before > 0 && f.Start-acknowledged[before-1] < time.Second {
 			t.Blackouts++
 		}
 	}

@@ -43,6 +43,9 @@ type Cluster interface {
 type Processes interface {
 	// Start does not wait for the node to be ready, and does not fail if the node soon exits.
 	Start(ctx context.Context, id types.NodeID) error
+	// Join is like Start for a host whose node is no member. From now on that runs with --join and
+	// the id as, which Of must map to the host's.
+	Join(ctx context.Context, id, as types.NodeID) error
 	// Stop sends SIGTERM, and waits for the exit.
 	Stop(ctx context.Context, id types.NodeID) error
 	// Kill sends SIGKILL, and waits for the exit.
@@ -74,8 +77,8 @@ type Disks interface {
 	PowerOff(ctx context.Context, ids []types.NodeID) error
 	// PowerOn brings the hosts and their disks back. A network fault may or may not outlast it.
 	PowerOn(ctx context.Context, ids []types.NodeID) error
-	// FillDisk leaves no free space for the node's data directory.
-	FillDisk(ctx context.Context, id types.NodeID) error
+	// FillDisk leaves no more than so many bytes free for the node's data directory.
+	FillDisk(ctx context.Context, id types.NodeID, leave int64) error
 	// FailDisk makes writes to the data directory fail, and loses nothing that was synced.
 	FailDisk(ctx context.Context, id types.NodeID) error
 	// HealDisk undoes both. After FailDisk it may kill the node.
@@ -84,9 +87,21 @@ type Disks interface {
 	ReadFiles(ctx context.Context, id types.NodeID, read func(dir string) error) error
 	// EditFiles is like ReadFiles, and then makes the changes and deletions durable on the host.
 	EditFiles(ctx context.Context, id types.NodeID, edit func(dir string) error) error
+	// EditLiveFiles is like EditFiles, on the very files that a running node uses.
+	EditLiveFiles(ctx context.Context, id types.NodeID, edit func(dir string) error) error
 	// Wipe durably empties the data directory of a stopped node.
 	Wipe(ctx context.Context, id types.NodeID) error
 }
+
+// A cluster never takes back the id of a node that it has removed. So the nodes on host 2 have the
+// ids 2, 12, 22 and so on. The harness knows them all as 2.
+const idStep = 10
+
+// Of returns the id of a node's host.
+func Of(node types.NodeID) types.NodeID { return node % idStep }
+
+// Successor returns the id of the next node on the same host.
+func Successor(node types.NodeID) types.NodeID { return node + idStep }
 
 // Link is one direction between two nodes, or between a node and Clients.
 type Link struct{ From, To types.NodeID }
@@ -108,6 +123,10 @@ type Info struct {
 	Kind string
 	// Nodes have the ids 1, 2, 3 and so on, in that order.
 	Nodes []Node
+	// Spares is how many of the last Nodes are left out of --peers, to Join later.
+	Spares int
+	// ClockError is how far a host's clock may be off without a fault.
+	ClockError time.Duration
 	// Abilities lists what the hosts can do besides Processes and the access to files.
 	Abilities []Ability
 	// TimeScale is 1, or more on slow hosts. The harness multiplies its own waits and the nodes'
@@ -127,13 +146,15 @@ type Ability string
 
 // The abilities, with the methods that need them.
 const (
-	CanPartition  Ability = "partitions"   // Partition
-	CanLose       Ability = "packet loss"  // Lose
-	CanDelay      Ability = "packet delay" // Delay
-	CanPowerOff   Ability = "power loss"   // PowerOff, PowerOn
-	CanFillDisk   Ability = "full disks"   // FillDisk
-	CanFailDisk   Ability = "I/O errors"   // FailDisk
-	CanShiftClock Ability = "clock jumps"  // ShiftClock
+	CanPartition  Ability = "partitions"                  // Partition
+	CanLose       Ability = "packet loss"                 // Lose
+	CanDelay      Ability = "packet delay"                // Delay
+	CanPowerOff   Ability = "power loss"                  // PowerOff, PowerOn
+	CanFillDisk   Ability = "full disks"                  // FillDisk
+	CanFailDisk   Ability = "I/O errors"                  // FailDisk
+	CanShiftClock Ability = "clock jumps"                 // ShiftClock
+	CanEditLive   Ability = "damage under a running node" // EditLiveFiles
+	CanJoin       Ability = "a node to join"              // Join
 )
 
 // Can reports whether the hosts have the ability.
@@ -147,6 +168,9 @@ func (i Info) IDs() []types.NodeID {
 	}
 	return ids
 }
+
+// Founders returns the ids of the nodes that form the cluster.
+func (i Info) Founders() []types.NodeID { return i.IDs()[:len(i.Nodes)-i.Spares] }
 
 // Scale stretches a duration by TimeScale.
 func (i Info) Scale(d time.Duration) time.Duration { return time.Duration(float64(d) * i.TimeScale) }

@@ -12,13 +12,15 @@ import (
 
 	"highwater/jepsen/check"
 	"highwater/jepsen/scratch"
+	"highwater/jepsen/workload"
 )
 
 // Mutant is one deliberate bug.
 type Mutant struct {
 	Name, Doc string
-	// Faults are those that expose it, and CaughtBy is the anomaly that must then show.
+	// Faults and Cleanup are those that expose it, and CaughtBy is the anomaly that must then show.
 	Faults   string
+	Cleanup  workload.Cleanup
 	CaughtBy check.Anomaly
 
 	file, before, after string
@@ -70,6 +72,27 @@ var All = []Mutant{
 }
 
 func (r *Replica) listOffsetSoundly(`,
+	},
+	{
+		Name: "hasty-tombstones", Doc: "tombstones are dropped without waiting for a replica that is away",
+		Faults: "kill-one,partition-one", Cleanup: workload.Cleanup{Compaction: true}, CaughtBy: check.RevivedKey,
+		file:   "internal/cluster/tombstones.go",
+		before: "answers = slices.Repeat([]types.Offset{types.NoOffset}, len(some))",
+		after:  "return",
+	},
+	{
+		Name: "greedy-trim", Doc: "a trim removes one record too many",
+		Faults: "none", Cleanup: workload.Cleanup{Retention: true}, CaughtBy: check.ExcessiveTrim,
+		file:   "partition/trim.go",
+		before: "fsm.Trim{Before: before}",
+		after:  "fsm.Trim{Before: min(before+1, v.highWatermark)}",
+	},
+	{
+		Name: "ignored-groups", Doc: "retention removes records that a group has yet to commit",
+		Faults: "kill-majority", Cleanup: workload.Cleanup{Retention: true}, CaughtBy: check.ExcessiveTrim,
+		file:   "partition/retention.go",
+		before: "if policy.KeepUnconsumed {",
+		after:  "if false {",
 	},
 }
 

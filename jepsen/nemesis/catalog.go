@@ -11,12 +11,13 @@ import (
 	"highwater/jepsen/host"
 )
 
-// layer is the part of the system that a fault harms. An episode has at most one fault in each.
+// layer is a set of the parts of the system that a fault harms. An episode has at most one fault in each.
 // They are injected in this order, as a host without power takes no further fault.
 type layer int
 
 const (
-	storageLayer layer = iota
+	storageLayer layer = 1 << iota
+	membersLayer
 	clockLayer
 	networkLayer
 	processLayer
@@ -31,7 +32,11 @@ type Fault struct {
 	inject func(*injection, context.Context) error
 }
 
-const power = history.PowerFamily
+// The families that the plan treats specially.
+const (
+	power   = history.PowerFamily
+	members = "members"
+)
 
 // Catalog lists every fault.
 var Catalog = []*Fault{
@@ -50,13 +55,28 @@ var Catalog = []*Fault{
 	{"delay", "network", "a leader's packets take 50 to 250 ms, with jitter", host.CanDelay, networkLayer, (*injection).delay},
 	{"power-one", power, "a leader loses power", host.CanPowerOff, processLayer, powerOff(aLeader)},
 	{"power-majority", power, "a majority loses power at once", host.CanPowerOff, processLayer, powerOff(aMajority)},
-	{"power-all", power, "all nodes lose power at once", host.CanPowerOff, processLayer, powerOff(allNodes)},
+	{history.Blackout, power, "all nodes lose power at once", host.CanPowerOff, processLayer, powerOff(allNodes)},
 	{"torn-tail", "files", "a node's logs end in an unfinished write", "", storageLayer, (*injection).tearTails},
-	{"flipped-bit", "files", "one bit changes in one of a node's files", "", storageLayer, damage(flipBit)},
-	{"missing-file", "files", "one of a node's files is deleted", "", storageLayer, damage(removeFile)},
+	{"flipped-bit", "files", "one bit changes in any file of a stopped node's replica", "", storageLayer, damageReplica(flipBit(replicaFile))},
+	{"flipped-live", "files", "one bit changes in each log of a running node", host.CanEditLive, storageLayer, (*injection).flipLive},
+	{"flipped-twice", "files", "one bit changes in each log of two nodes, in different entries", "", storageLayer, (*injection).flipTwice},
+	{"missing-file", "files", "a file of a replica is deleted", "", storageLayer, damageReplica(remove(replicaFile))},
+	{"missing-replica", "files", "the directory of a replica is deleted", "", storageLayer, damageReplica(remove(replicaDir))},
+	// Healing wipes the node, so no only copy may move there meanwhile.
+	{"node-file", "files", "a node's identity, votes or metadata get a flipped bit, or are deleted", "", storageLayer | membersLayer, (*injection).damageNode},
 	{"wipe", "files", "a node restarts with an empty data directory", "", storageLayer, (*injection).wipe},
-	{"disk-full", "disk", "a leader's disk has no space left", host.CanFillDisk, storageLayer, harmDisk(host.Cluster.FillDisk)},
-	{"io-error", "disk", "a leader's disk fails every call", host.CanFailDisk, storageLayer, harmDisk(host.Cluster.FailDisk)},
+	{"disk-full", "disk", "a leader's free space falls below the floor, or to nothing", host.CanFillDisk, storageLayer, fillDisk(aLeader)},
+	{"disk-full-all", "disk", "the same on all nodes", host.CanFillDisk, storageLayer, fillDisk(allNodes)},
+	{"io-error", "disk", "a leader's disk fails every call", host.CanFailDisk, storageLayer, (*injection).failDisk},
+	// It may have to wipe a host first, which needs a sound disk.
+	{"join", members, "a node joins, and the cluster is rebalanced", host.CanJoin, storageLayer | membersLayer, (*injection).join},
+	{"drain", members, "a leader is drained and removed", host.CanJoin, membersLayer, (*injection).drain},
+	{"remove-dead", members, "a node dies for good, and is removed", host.CanJoin, storageLayer | membersLayer, (*injection).removeDead},
+	{"reassign", members, "partitions move to random nodes, and some moves are cancelled", "", membersLayer, (*injection).reassign},
+	// The piling up needs sound disks.
+	{"rebalance", members, "replicas are piled up on the same nodes, and rebalanced", "", storageLayer | membersLayer, (*injection).rebalance},
+	// The last copy that it leaves could be a damaged one.
+	{"set-factor", members, "a topic's replication factor changes, and changes back", "", storageLayer | membersLayer, (*injection).setFactor},
 	{"clock-jump", "clock", "a leader's clock jumps by up to an hour, either way", host.CanShiftClock, clockLayer, (*injection).shiftClock},
 }
 

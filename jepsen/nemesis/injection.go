@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"highwater/internal/admin"
@@ -26,28 +27,31 @@ type injection struct {
 	random *rand.Rand
 	// effect returns nil once clients can see the fault. It is nil if injecting was proof enough.
 	effect func(context.Context) error
-	heal   func(context.Context) error
+	// heal ends the fault. It is nil if there is nothing to undo.
+	heal func(context.Context) error
+	// settle, if set, finishes what the fault has begun, once all are healed. No episode follows
+	// until every replica is in sync again.
+	settle func(context.Context) error
 	// downs says that the Nodes may have ended, and are to be started after healing.
 	downs bool
-	// destroys says that healing ends with an empty node.
-	destroys bool
 }
 
 // begin marks the start anew, after preparations that took time.
 func (in *injection) begin() { in.Start = in.Recorder.Now() }
 
 func (in *injection) describe() string {
-	text := fmt.Sprintf("%s %v", in.Name, in.Nodes)
+	text := in.Name
+	if len(in.Nodes) > 0 {
+		text += fmt.Sprint(" ", in.Nodes)
+	}
 	if in.Detail != "" {
 		text += " " + in.Detail
 	}
 	if !in.Effective {
-		text += " (no effect seen)"
+		text += " (no effect seen so far)"
 	}
 	return text
 }
-
-func healsByRestart(context.Context) error { return nil }
 
 // each calls f for the fault's nodes.
 func (in *injection) each(ctx context.Context, f func(context.Context, types.NodeID) error) error {
@@ -62,7 +66,7 @@ func (in *injection) each(ctx context.Context, f func(context.Context, types.Nod
 // victims chooses the nodes for a fault.
 type victims func(context.Context, *injection) []types.NodeID
 
-func allNodes(_ context.Context, in *injection) []types.NodeID { return in.Hosts.Info().IDs() }
+func allNodes(_ context.Context, in *injection) []types.NodeID { return slices.Clone(in.members) }
 
 func aMajority(ctx context.Context, in *injection) []types.NodeID {
 	ids := in.leaderFirst(ctx)
@@ -71,11 +75,11 @@ func aMajority(ctx context.Context, in *injection) []types.NodeID {
 
 func aLeader(ctx context.Context, in *injection) []types.NodeID { return in.leaderFirst(ctx)[:1] }
 
-// leaderFirst returns all nodes in a random order, but for the leader of a random partition.
+// leaderFirst returns the members in a random order, but for the leader of a random partition.
 // If none is known just now, any node comes first.
 func (in *injection) leaderFirst(ctx context.Context) []types.NodeID {
 	defer in.begin()
-	ids, p := shuffled(in.random, in.Hosts.Info().IDs()), in.Layout[in.random.IntN(len(in.Layout))]
+	ids, p := shuffled(in.random, in.members), in.Layout[in.random.IntN(len(in.Layout))]
 	if status, err := in.topicAt(ctx, ids[0], p.Topic, 250*time.Millisecond); err == nil {
 		if i := slices.Index(ids, status.Partitions[p.ID].Leader); i >= 0 {
 			ids[0], ids[i] = ids[i], ids[0]
@@ -90,15 +94,20 @@ func (in *injection) topicAt(ctx context.Context, id types.NodeID, topic string,
 	return conn.Topic(ctx, topic)
 }
 
-// replicasAt returns what a node can learn of a partition that every node has.
-func (in *injection) replicasAt(ctx context.Context, id types.NodeID) ([]admin.ReplicaStatus, error) {
-	status, err := in.topicAt(ctx, id, in.Layout[len(in.Layout)-1].Topic, direct.StatusPatience)
-	if err != nil {
-		return nil, err
+// replicasAt returns what a node can learn of the replicas. Another fault may have ended it.
+func (in *injection) replicasAt(ctx context.Context, id types.NodeID) []admin.ReplicaStatus {
+	topics := in.Layout.Topics()
+	replicas := make([][]admin.ReplicaStatus, len(topics))
+	var asking sync.WaitGroup
+	for i, topic := range topics {
+		asking.Go(func() {
+			if status, err := in.topicAt(ctx, id, topic, direct.StatusPatience); err == nil {
+				for _, p := range status.Partitions {
+					replicas[i] = append(replicas[i], p.Replicas...)
+				}
+			}
+		})
 	}
-	var replicas []admin.ReplicaStatus
-	for _, p := range status.Partitions {
-		replicas = append(replicas, p.Replicas...)
-	}
-	return replicas, nil
+	asking.Wait()
+	return slices.Concat(replicas...)
 }

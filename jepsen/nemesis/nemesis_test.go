@@ -2,10 +2,13 @@ package nemesis
 
 import (
 	"bytes"
+	"errors"
 	"io/fs"
+	"maps"
 	"math/bits"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,7 +16,11 @@ import (
 	"testing/fstest"
 
 	"highwater/internal/types"
+	"highwater/internal/vfs"
+	"highwater/jepsen/direct"
+	"highwater/jepsen/history"
 	"highwater/jepsen/host"
+	"highwater/partition/seglog"
 )
 
 func anything(host.Ability) bool { return true }
@@ -28,7 +35,7 @@ func TestSelect(t *testing.T) {
 	}{
 		{"power, stop", anything, "stop power-one power-majority power-all"},
 		{"none", anything, ""},
-		{"all", nothing, "kill-one kill-majority kill-all stop pause-one pause-majority torn-tail flipped-bit missing-file wipe"},
+		{"all", nothing, "kill-one kill-majority kill-all stop pause-one pause-majority torn-tail flipped-bit flipped-twice missing-file missing-replica node-file wipe reassign rebalance set-factor"},
 		{"power", nothing, "power-one needs hosts that can cause power loss; choose others with --hosts"},
 		{"partiton", anything, `there is no fault "partiton"; did you mean partition?`},
 		{"", anything, "there is no fault \"\"; `jepsen faults` lists them"},
@@ -84,7 +91,7 @@ func TestPlanFollowsItsSeedAndCoversEveryFault(t *testing.T) {
 		seen, mixed := map[*Fault]bool{}, 0
 		for _, e := range episodes {
 			for i, f := range e.faults {
-				if seen[f] = true; i > 0 && e.faults[i-1].layer >= f.layer {
+				if seen[f] = true; i > 0 && (e.faults[i-1].layer >= f.layer || e.faults[i-1].layer&f.layer != 0) {
 					t.Fatalf("seed %d: %s follows %s", seed, f.Name, e.faults[i-1].Name)
 				}
 			}
@@ -107,6 +114,95 @@ func TestInARingEachNodeKeepsAMajorityOfItsOwn(t *testing.T) {
 	if len(links) != 2*len(ids) || slices.Contains(links, host.Link{From: 2, To: 3}) {
 		t.Errorf("cut %v", links)
 	}
+}
+
+func TestOnlyANodeThatIsAMinorityEverywhereIsExpendable(t *testing.T) {
+	placed := direct.Placement{"single": {1}, "pair": {2, 3}, "three": {1, 3, 4}, "five": {1, 2, 3, 4, 5}}
+	if got := expendable([]types.NodeID{6, 5, 4, 3, 2, 1}, placed); !slices.Equal(got, []types.NodeID{5, 4}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestFaultsRequireWhatTheyProvoke(t *testing.T) {
+	for name := range provokers {
+		if _, err := Select(name, anything); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, c := range []struct {
+		list    string
+		cleanup bool
+		want    []history.Mechanism
+	}{
+		{"all", true, []history.Mechanism{history.CatchUp, history.Repair, history.Move}},
+		{"files", false, []history.Mechanism{history.Repair}},
+		{"partition,power", true, nil},
+	} {
+		faults, _ := Select(c.list, anything)
+		if got := Provoked(faults, c.cleanup); !slices.Equal(got, c.want) {
+			t.Errorf("%s gave %v, want %v", c.list, got, c.want)
+		}
+	}
+}
+
+func TestTheNodesLogWhatTheHarnessCounts(t *testing.T) {
+	var sources []byte
+	for _, pattern := range []string{"../../partition/*.go", "../../internal/*/*.go"} {
+		names, _ := filepath.Glob(pattern)
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
+			source, err := os.ReadFile(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			sources = append(sources, source...)
+		}
+	}
+	for _, line := range append(slices.Collect(maps.Values(logLines)), fullLine) {
+		if message, _ := line.LiteralPrefix(); !bytes.Contains(sources, []byte(`("`+message)) {
+			t.Errorf("no node logs %q", line)
+		}
+	}
+}
+
+// Of a log's three entries, the checkpoint covers two.
+func TestTwoNodesNeverLoseTheSameEntry(t *testing.T) {
+	for seed := range uint64(10) {
+		flipNext, random := flipEntries([]string{"t-0", "elsewhere-0"}), rand.New(rand.NewPCG(seed, 0))
+		var intact []int64 // how many entries come before the damage
+		for range 3 {
+			dir := t.TempDir()
+			replica := writeLog(t, filepath.Join(dir, "t-0"))
+			if _, err := flipNext(dir, random); err != nil {
+				t.Fatal(err)
+			}
+			report, err := seglog.Scan(vfs.OS, replica, func(seglog.Stored) error { return nil })
+			if err != nil {
+				t.Fatal(err)
+			}
+			intact = append(intact, report.Entries)
+		}
+		if slices.Sort(intact); !slices.Equal(intact, []int64{0, 1, 3}) {
+			t.Errorf("seed %d left %v entries", seed, intact)
+		}
+	}
+}
+
+func writeLog(t *testing.T, dir string) string {
+	t.Helper()
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	log, err := seglog.Open(dir, seglog.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range types.Index(3) {
+		err = errors.Join(err, log.Append([]seglog.Entry{{Header: seglog.Header{Index: i + 1, Term: 1, Kind: seglog.KindCommand}, Data: []byte("data")}}))
+	}
+	if err := errors.Join(err, log.SaveCheckpoint(seglog.Checkpoint{Index: 2, Term: 1}), log.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
 
 func TestEditsDoWhatTheySay(t *testing.T) {
@@ -144,11 +240,16 @@ func TestEditsDoWhatTheySay(t *testing.T) {
 		return c, detail
 	}
 	for seed := range uint64(20) {
-		if c, detail := apply(removeFile, seed); c != (change{removed: detail}) {
-			t.Errorf("seed %d: removing %s gave %+v", seed, detail, c)
+		for inReplica, choose := range map[bool]target{false: nodeFile, true: replicaFile} {
+			if c, detail := apply(remove(choose), seed); c != (change{removed: detail}) || strings.Contains(detail, "/") != inReplica {
+				t.Errorf("seed %d: removing %s gave %+v", seed, detail, c)
+			}
+			if c, detail := apply(flipBit(choose), seed); c != (change{flipped: strings.Split(detail, ",")[0]}) {
+				t.Errorf("seed %d: flipping %s gave %+v", seed, detail, c)
+			}
 		}
-		if c, detail := apply(flipBit, seed); c != (change{flipped: strings.Split(detail, ",")[0]}) {
-			t.Errorf("seed %d: flipping %s gave %+v", seed, detail, c)
+		if c, detail := apply(remove(replicaDir), seed); c.removed != map[string]string{"@c-0": "@c-0/0.log", "t-0": "t-0/0.logt-0/1.logt-0/synced"}[detail] {
+			t.Errorf("seed %d: removing %s gave %+v", seed, detail, c)
 		}
 		if c, _ := apply(tearTails, seed); c != (change{grown: "@c-0/0.log t-0/1.log "}) {
 			t.Errorf("seed %d: tearing gave %+v", seed, c)

@@ -8,6 +8,7 @@ import (
 
 	"highwater/internal/admin"
 	"highwater/internal/types"
+	"highwater/jepsen/direct"
 	"highwater/jepsen/host"
 )
 
@@ -39,7 +40,7 @@ func ringLinks(ids []types.NodeID) (links []host.Link) {
 }
 
 func (in *injection) isolateOne(ctx context.Context) error {
-	ids := shuffled(in.random, in.Hosts.Info().IDs())
+	ids := shuffled(in.random, in.members)
 	return in.cut(ctx, ids[:1], bothWays(ids[:1], slices.Concat(ids[1:], []types.NodeID{host.Clients})))
 }
 
@@ -77,8 +78,7 @@ func (in *injection) cut(ctx context.Context, nodes []types.NodeID, links []host
 				if slices.Contains(ends[:], host.Clients) || slices.Contains(links, host.Link{From: host.Clients, To: ends[0]}) {
 					continue
 				}
-				replicas, _ := in.replicasAt(ctx, ends[0]) // another fault may have ended that node
-				if slices.ContainsFunc(replicas, func(r admin.ReplicaStatus) bool { return r.ID == ends[1] && r.Role == admin.RoleUnknown }) {
+				if in.hasLost(ctx, ends[0], ends[1]) {
 					return nil
 				}
 			}
@@ -86,6 +86,17 @@ func (in *injection) cut(ctx context.Context, nodes []types.NodeID, links []host
 		return errNoEffect
 	}
 	return in.Hosts.Partition(ctx, links)
+}
+
+func (in *injection) hasLost(ctx context.Context, id, peer types.NodeID) bool {
+	if slices.ContainsFunc(in.replicasAt(ctx, id), func(r admin.ReplicaStatus) bool { return r.ID == peer && r.Role == admin.RoleUnknown }) {
+		return true
+	}
+	// A peer that has just joined has no replica to ask about.
+	conn := direct.To(in.Hosts, id, direct.StatusPatience)
+	defer conn.Close()
+	cluster, err := conn.Cluster(ctx)
+	return err == nil && !slices.ContainsFunc(cluster.Nodes, func(n admin.NodeStatus) bool { return n.ID == peer && n.Up })
 }
 
 func (in *injection) lose(ctx context.Context) error {
@@ -108,7 +119,7 @@ func (in *injection) slowDown(ctx context.Context, least time.Duration) {
 	in.Nodes, in.heal = aLeader(ctx, in), in.Hosts.HealNetwork
 	in.effect = func(ctx context.Context) error {
 		start := time.Now()
-		if _, _ = in.replicasAt(ctx, in.Nodes[0]); time.Since(start) < least {
+		if _, _ = in.topicAt(ctx, in.Nodes[0], in.Layout[0].Topic, direct.StatusPatience); time.Since(start) < least {
 			return errNoEffect
 		}
 		return nil

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"highwater/jepsen/history"
 )
 
 // episode is a set of faults that are in force together.
@@ -18,13 +20,13 @@ type episode struct {
 	seed uint64
 }
 
-// plan deals episodes. Every second one is about power, if that is among the faults. The rest come
-// from a shuffled deck, so that each fault has its turn before any has a second.
+// plan deals episodes from shuffled decks in turn: power losses, faults that set data in motion,
+// and the rest. Within a deck, each fault has its turn before any has a second.
 type plan struct {
-	random       *rand.Rand
-	faults       []*Fault
-	power, other deck
-	dealt        int
+	random *rand.Rand
+	faults []*Fault
+	decks  []*deck // none is empty
+	dealt  int
 }
 
 type deck struct{ all, left []*Fault }
@@ -45,46 +47,63 @@ func shuffled[T any](random *rand.Rand, list []T) []T {
 }
 
 func newPlan(seed uint64, faults []*Fault) *plan {
-	p := &plan{random: rand.New(rand.NewPCG(seed, 0)), faults: faults}
+	var others, losses, motion deck
 	for _, f := range faults {
 		switch {
-		case f.Name == "power-all": // the hardest test of durability comes twice as often
-			p.power.all = append(p.power.all, f, f)
+		case f.Name == history.Blackout: // the hardest test of durability comes twice as often
+			losses.all = append(losses.all, f, f)
 		case f.Family == power:
-			p.power.all = append(p.power.all, f)
+			losses.all = append(losses.all, f)
+		case f.Family == "files" || f.Family == members:
+			motion.all = append(motion.all, f)
 		default:
-			p.other.all = append(p.other.all, f)
+			others.all = append(others.all, f)
 		}
 	}
-	return p
+	decks := slices.DeleteFunc([]*deck{&others, &losses, &motion}, func(d *deck) bool { return len(d.all) == 0 })
+	return &plan{random: rand.New(rand.NewPCG(seed, 0)), faults: faults, decks: decks}
 }
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(random.Int64N(int64(most-least)))
 }
 
-func (p *plan) next() episode {
+func (p *plan) next() episode { return p.around(p.decks[p.dealt%len(p.decks)].draw(p.random)) }
+
+// around deals an episode that has a fault, and perhaps others.
+func (p *plan) around(f *Fault) episode {
 	p.dealt++
 	e := episode{
+		faults:  []*Fault{f},
 		hold:    between(p.random, 1500*time.Millisecond, 3*time.Second),
 		hurried: p.random.IntN(5) == 0,
 		rest:    between(p.random, 100*time.Millisecond, 800*time.Millisecond),
 		seed:    p.random.Uint64(),
 	}
-	if len(p.other.all) == 0 || len(p.power.all) > 0 && p.dealt%2 == 0 {
-		e.faults, e.hold = []*Fault{p.power.draw(p.random)}, e.hold/4
-	} else {
-		e.faults = []*Fault{p.other.draw(p.random)}
+	if f.Family == power {
+		e.hold /= 4
 	}
 	if p.random.IntN(10) == 0 {
 		e.hold += 3 * time.Second // past the sessions of nodes and group members
 	}
+	// A change of members is no fault by itself, so it mostly gets one that interrupts it.
+	if f.Family == members && p.random.IntN(4) > 0 {
+		e.addOneOf(p.random, slices.DeleteFunc(slices.Clone(p.faults), func(f *Fault) bool { return f.layer < networkLayer }))
+	}
 	for extra := 0; extra < 2 && p.random.IntN(3) == 0; extra++ {
-		f := p.faults[p.random.IntN(len(p.faults))]
-		if !slices.ContainsFunc(e.faults, func(taken *Fault) bool { return taken.layer == f.layer }) {
-			e.faults = append(e.faults, f)
-		}
+		e.addOneOf(p.random, p.faults)
 	}
 	slices.SortFunc(e.faults, func(a, b *Fault) int { return int(a.layer - b.layer) })
 	return e
+}
+
+// addOneOf adds nothing if the fault that it draws has its layer taken.
+func (e *episode) addOneOf(random *rand.Rand, faults []*Fault) {
+	if len(faults) == 0 {
+		return
+	}
+	f := faults[random.IntN(len(faults))]
+	if !slices.ContainsFunc(e.faults, func(taken *Fault) bool { return taken.layer&f.layer != 0 }) {
+		e.faults = append(e.faults, f)
+	}
 }

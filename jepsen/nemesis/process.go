@@ -11,13 +11,13 @@ import (
 
 func kill(choose victims) func(*injection, context.Context) error {
 	return func(in *injection, ctx context.Context) error {
-		in.Nodes, in.downs, in.effect, in.heal = choose(ctx, in), true, in.silent, healsByRestart
+		in.Nodes, in.downs, in.effect = choose(ctx, in), true, in.silent
 		return in.each(ctx, in.Hosts.Kill)
 	}
 }
 
 func (in *injection) stop(ctx context.Context) error {
-	in.Nodes, in.downs, in.effect, in.heal = aLeader(ctx, in), true, in.silent, healsByRestart
+	in.Nodes, in.downs, in.effect = aLeader(ctx, in), true, in.silent
 	ctx, cancel := context.WithTimeout(ctx, in.scale(time.Minute))
 	defer cancel()
 	return in.each(ctx, in.Hosts.Stop)
@@ -58,7 +58,7 @@ func (in *injection) shiftClock(ctx context.Context) error {
 	if in.random.IntN(2) == 0 {
 		offset = -offset
 	}
-	in.Detail = fmt.Sprint("by ", offset)
+	in.Detail, in.Shift = fmt.Sprint("by ", offset), offset
 	in.heal = func(ctx context.Context) error { return in.Hosts.ShiftClock(ctx, in.Nodes[0], 0) }
 	return in.Hosts.ShiftClock(ctx, in.Nodes[0], offset)
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -31,7 +32,7 @@ type opCounts struct {
 }
 
 // HTML writes the report of a run.
-func HTML(w io.Writer, h *history.History, verdict check.Verdict) error {
+func HTML(w io.Writer, h *history.History, verdict check.Verdict, uses check.Uses) error {
 	var totals history.Totals
 	totals.Add(h)
 	var counts []opCounts
@@ -49,7 +50,7 @@ func HTML(w io.Writer, h *history.History, verdict check.Verdict) error {
 	}
 	return page.Execute(w, map[string]any{
 		"History": h, "Verdict": verdict, "Totals": totals, "Counts": counts, "Plots": plots, "Families": families,
-		"Acknowledged": totals.Ops[history.Send][history.OK],
+		"Acknowledged": totals.Ops[history.Send][history.OK], "Uses": listUses(uses),
 	})
 }
 
@@ -104,9 +105,10 @@ func throughput(h *history.History) plot {
 }
 
 func offsets(h *history.History, partition string) plot {
-	watermarks, ends := map[types.NodeID][]point{}, map[types.NodeID][]point{}
-	for _, s := range h.Samples {
+	starts, watermarks, ends := map[types.NodeID][]point{}, map[types.NodeID][]point{}, map[types.NodeID][]point{}
+	for _, s := range slices.SortedStableFunc(slices.Values(h.Samples), func(a, b history.Sample) int { return cmp.Compare(a.At, b.At) }) {
 		if s.Partition == partition {
+			starts[s.Node] = append(starts[s.Node], point{s.At, float64(s.LogStart)})
 			watermarks[s.Node] = append(watermarks[s.Node], point{s.At, float64(s.HighWatermark)})
 			ends[s.Node] = append(ends[s.Node], point{s.At, float64(s.LogEnd)})
 		}
@@ -116,6 +118,9 @@ func offsets(h *history.History, partition string) plot {
 	for _, id := range slices.Sorted(maps.Keys(watermarks)) {
 		class := fmt.Sprint("c", id)
 		all = append(all, series{fmt.Sprint("node ", id), class, watermarks[id], gap}, series{"", class + " leo", ends[id], gap})
+		if h.Policies[partition].Deletes() {
+			all = append(all, series{"", class + " start", starts[id], gap})
+		}
 	}
-	return newPlot(h, partition+": each replica's high watermark (solid) and log end offset (dashed)", linearAxis, all)
+	return newPlot(h, partition+": each replica's high watermark (solid), log end offset (dashed) and log start (dotted)", linearAxis, all)
 }

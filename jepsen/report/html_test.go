@@ -12,7 +12,7 @@ import (
 func render(t *testing.T, h *history.History, verdict check.Verdict) string {
 	t.Helper()
 	var page strings.Builder
-	if err := HTML(&page, h, verdict); err != nil {
+	if err := HTML(&page, h, verdict, nil); err != nil {
 		t.Fatal(err)
 	}
 	if text := page.String(); strings.Contains(text, "NaN") || strings.Contains(text, "Inf") {
@@ -42,7 +42,8 @@ func TestTextStaysText(t *testing.T) {
 }
 
 func TestAnEmptyHistoryHasAReport(t *testing.T) {
-	if h := new(history.History); !strings.Contains(render(t, h, check.History(h)), string(check.TooFewOperations)) {
+	h := new(history.History)
+	if verdict, _ := check.History(h); !strings.Contains(render(t, h, verdict), string(check.TooFewOperations)) {
 		t.Error("the report does not say why the run failed")
 	}
 }

@@ -22,60 +22,63 @@ import (
 )
 
 // gather reads all records through a client, and then from each replica's files.
-func (t Trial) gather(ctx context.Context, clients *workload.Workload) error {
+func (t Trial) gather(ctx context.Context, clients *workload.Workload, members []types.NodeID) error {
 	recorder := clients.Recorder
 	// A cluster that has failed to recover once is not given another minute.
 	if len(recorder.History().Incidents) == 0 {
-		if err := direct.AwaitWhole(ctx, t.Hosts, clients.Layout.Topics()); err != nil {
+		if _, err := direct.AwaitWhole(ctx, t.Hosts, members, clients.Layout.Topics()); err != nil {
 			recorder.Incident(history.NotRecovered, "the healed cluster had not become whole: "+err.Error())
 		}
 	}
 	if err := clients.ReadEverything(ctx); err != nil {
 		return err
 	}
-	watermarks := map[types.NodeID]map[string]types.Offset{}
-	for _, id := range t.Hosts.Info().IDs() {
-		watermarks[id] = t.watermarksAt(ctx, id, clients.Layout)
+	reported := map[types.NodeID][]history.Replica{}
+	for _, id := range members {
+		reported[id] = t.replicasAt(ctx, id, clients.Layout)
 	}
 	if err := t.each(ctx, t.Hosts.Kill); err != nil {
 		return err
 	}
-	return t.each(ctx, func(ctx context.Context, id types.NodeID) error {
-		return t.Hosts.ReadFiles(ctx, id, func(dir string) error {
+	ended := recorder.Now()
+	for _, id := range members {
+		err := t.Hosts.ReadFiles(ctx, id, func(dir string) error {
 			problems := append(datadir.Verify(dir), scanCoordinators(dir))
-			for _, p := range clients.Layout.On(id) {
-				values, err := scan(filepath.Join(dir, p.Name()))
+			for _, r := range reported[id] {
+				var err error
+				r.At = ended
+				r.Records, err = scan(filepath.Join(dir, r.Partition))
 				problems = append(problems, err)
-				recorder.Update(func(h *history.History) {
-					h.Replicas = append(h.Replicas, history.Replica{Node: id, Partition: p.Name(), HighWatermark: watermarks[id][p.Name()], Values: values})
-				})
+				recorder.Update(func(h *history.History) { h.Replicas = append(h.Replicas, r) })
 			}
 			if err := errors.Join(problems...); err != nil {
 				recorder.Incident(history.Damaged, fmt.Sprintf("the files of node %d did not verify: %v", id, err))
 			}
 			return nil
 		})
-	})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// watermarksAt returns a node's own high watermarks. One that it cannot give is 0, and AwaitWhole
-// has reported that.
-func (t Trial) watermarksAt(ctx context.Context, id types.NodeID, layout workload.Layout) map[string]types.Offset {
+// replicasAt returns what a node says of its own replicas. If it cannot, AwaitWhole has reported that.
+func (t Trial) replicasAt(ctx context.Context, id types.NodeID, layout workload.Layout) (replicas []history.Replica) {
 	conn := direct.To(t.Hosts, id, 2*direct.StatusPatience)
 	defer conn.Close()
-	watermarks := map[string]types.Offset{}
-	for _, p := range layout.On(id) {
+	for _, p := range layout {
 		status, err := conn.Topic(ctx, p.Topic)
 		if err != nil {
 			continue
 		}
 		for _, r := range status.Partitions[p.ID].Replicas {
 			if r.ID == id && r.HighWatermark != nil {
-				watermarks[p.Name()] = *r.HighWatermark
+				replicas = append(replicas, history.Replica{Node: id, Partition: p.Name(), LogStart: *r.LogStartOffset, HighWatermark: *r.HighWatermark})
 			}
 		}
 	}
-	return watermarks
+	return replicas
 }
 
 // scanCoordinators verifies the logs that hold the groups' members. They have no records to compare.
@@ -88,8 +91,8 @@ func scanCoordinators(dir string) error {
 	return err
 }
 
-// scan returns the values in a replica's log, by offset.
-func scan(dir string) (values []history.Value, err error) {
+// scan returns the records in a replica's log.
+func scan(dir string) (records []history.Record, err error) {
 	report, err := seglog.Scan(vfs.OS, dir, func(e seglog.Stored) error {
 		if e.Kind != seglog.KindRecords {
 			return nil
@@ -102,17 +105,21 @@ func scan(dir string) (values []history.Value, err error) {
 			if err != nil {
 				return err
 			}
-			if int(r.Offset) != len(values) {
-				return fmt.Errorf("%s has offset %d where %d is next", e.Path, r.Offset, len(values))
+			if n := len(records); n > 0 && r.Offset <= records[n-1].Offset {
+				return fmt.Errorf("%s has offset %d after offset %d", e.Path, r.Offset, records[n-1].Offset)
 			}
-			values = append(values, workload.Decode(string(r.Value)))
+			var header []byte
+			if len(r.Headers) > 0 {
+				header = r.Headers[0].Value
+			}
+			records = append(records, history.Record{Offset: r.Offset, Value: workload.Identify(r.Key, r.Value, header)})
 		}
 		return nil
 	})
 	for _, damage := range report.Damage {
 		err = errors.Join(err, damage)
 	}
-	return values, err
+	return records, err
 }
 
 // crashLine matches how Go's runtime reports a panic, a fatal error or a data race.

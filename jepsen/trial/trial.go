@@ -24,6 +24,8 @@ const (
 	lagTime         = 2 * time.Second
 	// recoveryLimit is how soon after healing a partition must take writes.
 	recoveryLimit = 10 * time.Second
+	// timestampError allows for timestamps in whole milliseconds, on a clock that is being slewed.
+	timestampError = 50 * time.Millisecond
 )
 
 // Trial describes a run.
@@ -33,6 +35,7 @@ type Trial struct {
 	Seed     uint64
 	Duration time.Duration
 	Faults   []*nemesis.Fault
+	Cleanup  workload.Cleanup
 	// Rate is the records a second that producers try to send, on hosts of full speed.
 	Rate int
 	// Dir receives the nodes' logs.
@@ -45,7 +48,7 @@ type Trial struct {
 // load never began, or the context ended. Later trouble is an incident of the history.
 func (t Trial) Run(ctx context.Context) (*history.History, error) {
 	info := t.Hosts.Info()
-	layout := workload.NewLayout(len(info.Nodes), types.NodeID(t.Seed/2%uint64(len(info.Nodes))+1))
+	layout := workload.NewLayout(info, t.Cleanup, types.NodeID(t.Seed/2%uint64(len(info.Founders()))+1))
 	if err := t.form(ctx, layout); err != nil {
 		_, saveErr := t.saveLogs(ctx)
 		return nil, errors.Join(fmt.Errorf("form the cluster: %w; the nodes' logs are in %s", err, t.Dir), saveErr)
@@ -54,11 +57,10 @@ func (t Trial) Run(ctx context.Context) (*history.History, error) {
 	setup := t.setup(layout)
 	recorder := history.NewRecorder(setup)
 	clients := &workload.Workload{Hosts: t.Hosts, Layout: layout, Recorder: recorder, Rate: t.Rate}
-	err := load(ctx, &nemesis.Nemesis{
-		Workload: clients, Setup: setup, Faults: t.Faults, LagTime: info.Scale(lagTime), Log: t.Log,
-	})
+	harm := &nemesis.Nemesis{Workload: clients, Setup: setup, Faults: t.Faults, LagTime: info.Scale(lagTime), Log: t.Log}
+	err := load(ctx, harm)
 	if err == nil {
-		err = t.gather(ctx, clients)
+		err = t.gather(ctx, clients, harm.Members())
 	}
 	panics, saveErr := t.saveLogs(ctx)
 	if ctx.Err() != nil {
@@ -76,8 +78,10 @@ func (t Trial) Run(ctx context.Context) (*history.History, error) {
 func (t Trial) setup(layout workload.Layout) history.Setup {
 	info := t.Hosts.Info()
 	s := history.Setup{
-		Seed: t.Seed, Hosts: info.Kind, Nodes: len(info.Nodes), Duration: t.Duration,
-		Partitions: layout.Names(), Groups: workload.Groups,
+		Seed: t.Seed, Hosts: info.Kind, Nodes: len(info.Founders()), Duration: t.Duration,
+		Partitions: layout.Names(), Groups: workload.Groups, Policies: layout.Policies(),
+		ClockError:     info.ClockError + timestampError,
+		Required:       append(t.Cleanup.Mechanisms(), nemesis.Provoked(t.Faults, t.Cleanup != workload.Cleanup{})...),
 		PartitionLimit: info.Scale(recoveryLimit), GroupLimit: info.Scale(recoveryLimit + workload.SessionTimeout),
 		MinSends: int(t.Duration.Seconds() * float64(t.Rate) / info.TimeScale / 20),
 	}
@@ -95,22 +99,32 @@ func (t Trial) form(ctx context.Context, layout workload.Layout) error {
 		scaled("raft.election.timeout.ms", electionTimeout),
 		scaled("broker.session.timeout.ms", sessionTimeout),
 		scaled("replica.lag.time.max.ms", lagTime),
+		scaled("log.retention.check.interval.ms", 250*time.Millisecond),
+		scaled("log.cleaner.backoff.ms", 250*time.Millisecond),
+		// So that damage is found now by a read, now in the background, and now by `cluster scrub`.
+		scaled("log.scrub.interval.ms", 10*time.Second),
+		"log.cleaner.dedupe.buffer.size=4KiB",   // so that a backlog takes several passes
+		"replica.catchup.bytes.per.second=1MiB", // so that faults meet copies under way
+		fmt.Sprint("log.disk.min.free.bytes=", nemesis.FreeSpaceFloor),
 		"leader.imbalance.check.interval.seconds=2",
 		"group.min.session.timeout.ms=1s",
 		"group.initial.rebalance.delay.ms=200ms",
 		"log.cache.bytes=64KiB", // so that reads go to the files
 	}})
-	if err == nil {
-		err = t.each(ctx, t.Hosts.Start)
+	founders := t.Hosts.Info().Founders()
+	for _, id := range founders {
+		if err == nil {
+			err = t.Hosts.Start(ctx, id)
+		}
 	}
 	if err == nil {
-		err = direct.AwaitWhole(ctx, t.Hosts, nil)
+		_, err = direct.AwaitWhole(ctx, t.Hosts, founders, nil)
 	}
 	if err == nil {
 		err = layout.Create(ctx, t.Hosts)
 	}
 	if err == nil {
-		err = direct.AwaitWhole(ctx, t.Hosts, layout.Topics())
+		_, err = direct.AwaitWhole(ctx, t.Hosts, founders, layout.Topics())
 	}
 	return err
 }

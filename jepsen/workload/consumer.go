@@ -46,7 +46,11 @@ func (w *Workload) poll(ctx context.Context, client *kgo.Client, group string, p
 func convert(records []*kgo.Record) []history.Record {
 	converted := make([]history.Record, len(records))
 	for i, r := range records {
-		converted[i] = history.Record{Offset: types.Offset(r.Offset), Value: Decode(string(r.Value))}
+		var header []byte
+		if len(r.Headers) > 0 {
+			header = r.Headers[0].Value
+		}
+		converted[i] = history.Record{Offset: types.Offset(r.Offset), Value: Identify(r.Key, r.Value, header)}
 	}
 	return converted
 }

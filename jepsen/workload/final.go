@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"highwater/internal/types"
 	"highwater/jepsen/direct"
@@ -17,56 +14,58 @@ import (
 
 const (
 	auditor = "auditor"
-	// finalPatience is how long the final read may go without a record.
+	// finalPatience is how long the final read may go without getting on.
 	finalPatience = 15 * time.Second
 )
 
-// ReadEverything records the final read of each partition, made by a new client.
+// ReadEverything records the final read of each partition. It fetches by itself, since a client
+// does not tell how far it has come when a log's last records have been removed.
 func (w *Workload) ReadEverything(ctx context.Context) error {
-	var readers errgroup.Group
+	var readers sync.WaitGroup
 	for _, p := range w.Layout {
-		readers.Go(func() error {
-			client, err := w.client(auditor, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{p.Topic: {p.ID: kgo.NewOffset().AtStart()}}))
-			if err != nil {
-				return err
-			}
-			defer client.Close()
-			op := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Final, Process: auditor, Partition: p.Name()}
-			op.Records, err = w.readToEnd(ctx, client, p)
-			w.end(op, err, history.Failed)
-			return ctx.Err()
-		})
+		readers.Go(func() { w.audit(ctx, p) })
 	}
-	return readers.Wait()
+	readers.Wait()
+	return ctx.Err()
 }
 
-func (w *Workload) readToEnd(ctx context.Context, client *kgo.Client, p Partition) (records []history.Record, err error) {
-	end := history.Op{Span: history.Span{Start: w.Recorder.Now()}, Kind: history.Watermark, Process: auditor, Partition: p.Name()}
-	err = direct.Await(ctx, w.scale(finalPatience), func() error {
-		ctx, cancel := context.WithTimeout(ctx, w.scale(finalPatience))
-		defer cancel()
-		listed, err := kadm.NewClient(client).ListEndOffsets(ctx, p.Topic)
-		if offset, ok := listed.Lookup(p.Topic, p.ID); ok {
-			end.Offset = types.Offset(offset.Offset)
-			return offset.Err
-		}
-		return errors.Join(errors.New("no high watermark"), err)
-	})
-	if err != nil {
-		return nil, err
+func (w *Workload) audit(ctx context.Context, partition Partition) {
+	var probers []*prober
+	for _, id := range w.Hosts.Info().IDs() {
+		p := w.newProber(id, 5*patience)
+		defer p.conn.Close()
+		p.name, p.partitions = auditor, Layout{partition}
+		probers = append(probers, p)
 	}
-	w.end(end, nil, history.OK)
+	atLeader := func(try func(*prober) bool) error {
+		return direct.Await(ctx, w.scale(finalPatience), func() error {
+			for range probers {
+				if try(probers[0]) {
+					return nil
+				}
+				probers = append(probers[1:], probers[0])
+			}
+			return errors.New("no node gives an answer")
+		})
+	}
 
-	for next := types.Offset(0); next < end.Offset; {
-		patient, cancel := context.WithTimeout(ctx, w.scale(finalPatience))
-		fetches := client.PollFetches(patient)
-		cancel()
-		if fetches.NumRecords() == 0 && fetches.Err() != nil {
-			return records, fmt.Errorf("at offset %d of %d: %w", next, end.Offset, fetches.Err())
-		}
-		if records = append(records, convert(fetches.Records())...); len(records) > 0 {
-			next = records[len(records)-1].Offset + 1
-		}
+	name := partition.Name()
+	op := probers[0].begin(history.Final, partition)
+	var end types.Offset
+	err := atLeader(func(p *prober) (ok bool) { end, ok = p.watermarks(ctx)[name]; return ok })
+	for next := map[string]types.Offset{}; err == nil && op.Offset < end; op.Offset = next[name] {
+		err = atLeader(func(p *prober) bool {
+			p.fetchFrom(ctx, next, 1<<20, func(fetch history.Op) { op.Records = append(op.Records, fetch.Records...) })
+			return next[name] > op.Offset
+		})
 	}
-	return records, nil
+	if err != nil {
+		err = fmt.Errorf("at offset %d of %d: %w", op.Offset, end, err)
+	}
+	w.end(op, err, history.Failed)
+	if err == nil {
+		// These bound what retention may have removed during the read. Without them the checker
+		// falls back on what the policy allows.
+		_ = atLeader(func(p *prober) bool { return len(p.logStarts(ctx)) > 0 && len(p.watermarks(ctx)) > 0 })
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,13 +16,12 @@ import (
 	"highwater/jepsen/host"
 )
 
-// segmentBytes is so small that each partition starts a segment every few seconds.
-const segmentBytes = "16384"
-
 // Partition is one partition under test.
 type Partition struct {
-	Topic    string
-	ID       int32
+	Topic  string
+	ID     int32
+	Policy history.Policy
+	// Replicas are those that it is created with.
 	Replicas []types.NodeID
 }
 
@@ -35,15 +33,15 @@ func partitionName(topic string, id int32) string { return fmt.Sprintf("%s-%d", 
 // Layout lists the partitions, by topic and id.
 type Layout []Partition
 
-// NewLayout has a topic for each of the replication factors 1, 3 and 5 that the nodes allow.
-// The only unreplicated partition lies on the keeper, whose data must not be destroyed.
-func NewLayout(nodes int, keeper types.NodeID) Layout {
-	l := Layout{{"rf1", 0, []types.NodeID{keeper}}}
-	for _, topic := range []struct{ replicas, partitions int }{{3, 3}, {5, 2}} {
-		for id := 0; id < topic.partitions && topic.replicas <= nodes; id++ {
-			p := Partition{Topic: fmt.Sprint("rf", topic.replicas), ID: int32(id)}
-			for r := range topic.replicas {
-				p.Replicas = append(p.Replicas, types.NodeID((len(l)+r)%nodes+1))
+// NewLayout spreads the topics that fit over the nodes that found the cluster. The only
+// unreplicated partition begins on the first.
+func NewLayout(info host.Info, cleanup Cleanup, first types.NodeID) (l Layout) {
+	nodes := len(info.Founders())
+	for _, t := range cleanup.topics(info.Scale) {
+		for id := 0; id < t.partitions && t.replicas <= nodes; id++ {
+			p := Partition{Topic: t.name, ID: int32(id), Policy: t.policy}
+			for r := range t.replicas {
+				p.Replicas = append(p.Replicas, types.NodeID((int(first)-1+len(l)+r)%nodes+1))
 			}
 			l = append(l, p)
 		}
@@ -51,7 +49,7 @@ func NewLayout(nodes int, keeper types.NodeID) Layout {
 	return l
 }
 
-// Topics returns the topics' names, the one with most replicas last.
+// Topics returns the topics' names.
 func (l Layout) Topics() []string {
 	var topics []string
 	for _, p := range l {
@@ -69,9 +67,13 @@ func (l Layout) Names() []string {
 	return names
 }
 
-// On returns the partitions of which a node has a replica.
-func (l Layout) On(id types.NodeID) Layout {
-	return slices.DeleteFunc(slices.Clone(l), func(p Partition) bool { return !slices.Contains(p.Replicas, id) })
+// Policies returns the partitions' policies, by name.
+func (l Layout) Policies() map[string]history.Policy {
+	policies := map[string]history.Policy{}
+	for _, p := range l {
+		policies[p.Name()] = p.Policy
+	}
+	return policies
 }
 
 func (l Layout) of(topic string) Layout {
@@ -84,8 +86,10 @@ func (l Layout) Create(ctx context.Context, hosts host.Cluster) error {
 	conn := direct.To(hosts, 1, patience)
 	defer conn.Close()
 	for _, name := range l.Topics() {
-		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1,
-			Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "segment.bytes", Value: new(segmentBytes)}}}
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
+		for key, value := range topicSettings(l.of(name)[0].Policy, hosts.Info().Scale) {
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+		}
 		for _, p := range l.of(name) {
 			assignment := kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: p.ID}
 			for _, id := range p.Replicas {
@@ -109,15 +113,4 @@ func (l Layout) Create(ctx context.Context, hosts host.Cluster) error {
 		}
 	}
 	return nil
-}
-
-func encode(v history.Value) string { return strconv.FormatInt(int64(v), 10) }
-
-// Decode returns the value in a record's bytes or a commit's metadata.
-func Decode(text string) history.Value {
-	v, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		return history.NoValue
-	}
-	return history.Value(v)
 }

@@ -15,6 +15,7 @@ import (
 	"highwater/internal/types"
 	"highwater/jepsen/direct"
 	"highwater/jepsen/history"
+	"highwater/jepsen/host"
 )
 
 // member is one member of a group, which commits after each poll.
@@ -149,8 +150,11 @@ func (m *member) findCoordinator(ctx context.Context) bool {
 	anyNode := direct.To(m.Hosts, types.NodeID(rand.N(nodes)+1), patience)
 	defer anyNode.Close()
 	found, err := (&kmsg.FindCoordinatorRequest{Version: 2, CoordinatorKey: m.group}).RequestWith(ctx, anyNode)
-	if err == nil && kerr.ErrorForCode(found.ErrorCode) == nil && found.NodeID >= 1 && found.NodeID <= nodes {
-		m.coordinator = direct.To(m.Hosts, types.NodeID(found.NodeID), patience)
+	if err != nil || kerr.ErrorForCode(found.ErrorCode) != nil {
+		return false
+	}
+	if id := host.Of(types.NodeID(found.NodeID)); id >= 1 && int32(id) <= nodes {
+		m.coordinator = direct.To(m.Hosts, id, patience)
 	}
 	return m.coordinator != nil
 }

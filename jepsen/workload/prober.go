@@ -11,13 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"highwater/internal/batch"
 	"highwater/internal/batch/batchtest"
 	"highwater/internal/types"
 	"highwater/jepsen/direct"
 	"highwater/jepsen/history"
 )
 
-// prober keeps asking one node one kind of thing about all its partitions.
+// prober keeps asking one node one kind of thing about all partitions, as any may move there.
 // A read that fails tells nothing, and is not recorded.
 type prober struct {
 	*Workload
@@ -25,11 +26,12 @@ type prober struct {
 	name       string
 	conn       *direct.Conn
 	partitions Layout
-	ends       map[string]types.Offset // how far fetches have shown each partition to reach
+	// starts and ends are from where to where fetches have shown each partition to reach.
+	starts, ends map[string]types.Offset
 }
 
 func (w *Workload) newProber(id types.NodeID, patience time.Duration) *prober {
-	return &prober{w, id, fmt.Sprint("probe-of-node-", id), direct.To(w.Hosts, id, patience), w.Layout.On(id), map[string]types.Offset{}}
+	return &prober{w, id, fmt.Sprint("probe-of-node-", id), direct.To(w.Hosts, id, patience), w.Layout, map[string]types.Offset{}, map[string]types.Offset{}}
 }
 
 func (w *Workload) startProbers(ctx context.Context, clients *errgroup.Group, id types.NodeID) {
@@ -43,11 +45,11 @@ func (w *Workload) startProbers(ctx context.Context, clients *errgroup.Group, id
 	}
 	start(100*time.Millisecond, patience, (*prober).send)
 	start(100*time.Millisecond, patience, (*prober).fetch)
-	start(50*time.Millisecond, patience, (*prober).watermarks)
+	start(50*time.Millisecond, patience, func(p *prober, ctx context.Context) { p.watermarks(ctx) })
+	start(150*time.Millisecond, patience, func(p *prober, ctx context.Context) { p.logStarts(ctx) })
+	start(700*time.Millisecond, patience, (*prober).trim)
 	start(100*time.Millisecond, patience, (*prober).committed)
-	for _, topic := range w.Layout.On(id).Topics() {
-		start(500*time.Millisecond, direct.StatusPatience, func(p *prober, ctx context.Context) { p.sample(ctx, topic) })
-	}
+	start(150*time.Millisecond, direct.StatusPatience, (*prober).sample)
 }
 
 // answers holds the parts of a reply by partition.
@@ -75,16 +77,15 @@ func (p *prober) begin(kind history.Kind, partition Partition) history.Op {
 
 // send tries one record on each partition, with acks=all. These are the sends that can definitely fail.
 func (p *prober) send(ctx context.Context) {
-	request := kmsg.ProduceRequest{Version: 8, Acks: -1, TimeoutMillis: int32(p.scale(patience * 3 / 4).Milliseconds())}
+	request := kmsg.ProduceRequest{Version: 8, Acks: -1, TimeoutMillis: p.timeoutMillis()}
 	var sends []history.Op
 	for _, topic := range p.partitions.Topics() {
 		t := kmsg.ProduceRequestTopic{Topic: topic}
 		for _, partition := range p.partitions.of(topic) {
-			op := p.begin(history.Send, partition)
-			op.Value = p.Recorder.NextValue()
-			sends = append(sends, op)
-			records := batchtest.Build(batchtest.Spec{Values: []string{encode(op.Value)}})
-			t.Partitions = append(t.Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition.ID, Records: records})
+			if op, ok := p.newSend(p.name, partition); ok {
+				sends = append(sends, op)
+				t.Partitions = append(t.Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition.ID, Records: newBatch(op, partition)})
+			}
 		}
 		request.Topics = append(request.Topics, t)
 	}
@@ -104,30 +105,19 @@ func (p *prober) send(ctx context.Context) {
 	}
 }
 
-func (p *prober) watermarks(ctx context.Context) {
-	const latest = -1
-	request := kmsg.ListOffsetsRequest{Version: 4, ReplicaID: -1}
-	for _, topic := range p.partitions.Topics() {
-		t := kmsg.ListOffsetsRequestTopic{Topic: topic}
-		for _, partition := range p.partitions.of(topic) {
-			t.Partitions = append(t.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: partition.ID, CurrentLeaderEpoch: -1, Timestamp: latest})
-		}
-		request.Topics = append(request.Topics, t)
+func newBatch(op history.Op, p Partition) batch.Batch {
+	spec := batchtest.Spec{Values: []string{payload(op, p)}, Timestamps: []types.Timestamp{types.Timestamp(time.Now().UnixMilli())}}
+	if op.Key != "" {
+		spec.Keys = []string{op.Key}
 	}
-	op := p.begin(history.Watermark, Partition{})
-	response, err := request.RequestWith(ctx, p.conn)
-	if err != nil {
-		return
+	if op.Tombstone {
+		spec.Tombstones, spec.Headers = []int{0}, []batch.Header{{Key: labelHeader, Value: []byte(spec.Values[0])}}
 	}
-	for _, t := range response.Topics {
-		for _, part := range t.Partitions {
-			if part.ErrorCode == 0 {
-				op.Partition, op.Offset = partitionName(t.Topic, part.Partition), types.Offset(part.Offset)
-				p.end(op, nil, history.OK)
-			}
-		}
-	}
+	return batchtest.Build(spec)
 }
+
+// timeoutMillis leaves a node time to say that a write has timed out.
+func (p *prober) timeoutMillis() int32 { return int32(p.scale(patience * 3 / 4).Milliseconds()) }
 
 func (p *prober) committed(ctx context.Context) {
 	request := kmsg.OffsetFetchRequest{Version: 5, Group: Groups[rand.N(len(Groups))]}
@@ -151,16 +141,16 @@ func (p *prober) committed(ctx context.Context) {
 			}
 			op.Partition, op.Offset, op.Value = partitionName(t.Topic, part.Partition), types.Offset(part.Offset), history.NoValue
 			if part.Metadata != nil {
-				op.Value = Decode(*part.Metadata)
+				op.Value = decode(*part.Metadata)
 			}
 			p.end(op, nil, history.OK)
 		}
 	}
 }
 
-// sample notes the node's own figures, for the report.
-func (p *prober) sample(ctx context.Context, topic string) {
-	at := p.Recorder.Now()
+// sample notes the replicas' own figures, for the report.
+func (p *prober) sample(ctx context.Context) {
+	at, topic := p.Recorder.Now(), p.partitions[rand.N(len(p.partitions))].Topic
 	status, err := p.conn.Topic(ctx, topic)
 	if err != nil {
 		return
@@ -168,10 +158,10 @@ func (p *prober) sample(ctx context.Context, topic string) {
 	p.Recorder.Update(func(h *history.History) {
 		for _, partition := range status.Partitions {
 			for _, r := range partition.Replicas {
-				if r.ID == p.id && r.HighWatermark != nil {
+				if r.HighWatermark != nil {
 					h.Samples = append(h.Samples, history.Sample{
-						At: at, Node: p.id, Partition: partitionName(topic, int32(partition.Partition)),
-						HighWatermark: *r.HighWatermark, LogEnd: *r.LogEndOffset,
+						At: at, Node: r.ID, Partition: partitionName(topic, int32(partition.Partition)),
+						LogStart: *r.LogStartOffset, HighWatermark: *r.HighWatermark, LogEnd: *r.LogEndOffset,
 					})
 				}
 			}

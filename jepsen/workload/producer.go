@@ -52,12 +52,14 @@ func (w *Workload) produceUntilFailure(ctx context.Context, process string) erro
 	w.every(ctx, sendInterval, func() {
 		i := rand.N(len(w.Layout))
 		for p, left := w.Layout[i], burst; left > 0 && pending[i].Load() < maxPending; left-- {
-			op := history.Op{Kind: history.Send, Process: process, Ordered: true, Partition: p.Name(), Value: w.Recorder.NextValue()}
-			op.Start = w.Recorder.Now()
+			op, ok := w.newSend(process, p)
+			if !ok {
+				return
+			}
+			op.Ordered = true
 			pending[i].Add(1)
 			unanswered.Add(1)
-			record := &kgo.Record{Topic: p.Topic, Partition: p.ID, Value: []byte(encode(op.Value))}
-			client.Produce(context.WithoutCancel(ctx), record, func(r *kgo.Record, err error) {
+			client.Produce(context.WithoutCancel(ctx), newRecord(op, p), func(r *kgo.Record, err error) {
 				defer unanswered.Done()
 				pending[i].Add(-1)
 				op.Offset = types.Offset(r.Offset)
@@ -70,4 +72,15 @@ func (w *Workload) produceUntilFailure(ctx context.Context, process string) erro
 		}
 	})
 	return nil
+}
+
+func newRecord(op history.Op, p Partition) *kgo.Record {
+	r := &kgo.Record{Topic: p.Topic, Partition: p.ID, Value: []byte(payload(op, p))}
+	if op.Key != "" {
+		r.Key = []byte(op.Key)
+	}
+	if op.Tombstone {
+		r.Value, r.Headers = nil, []kgo.RecordHeader{{Key: labelHeader, Value: r.Value}}
+	}
+	return r
 }

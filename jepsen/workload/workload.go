@@ -100,6 +100,7 @@ var refusals = []error{
 	kerr.NotLeaderForPartition, kerr.UnknownTopicOrPartition, kerr.NotEnoughReplicas,
 	kerr.NotCoordinator, kerr.CoordinatorLoadInProgress,
 	kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress,
+	kerr.OffsetOutOfRange,
 }
 
 // endAttempt records a write that was tried exactly once.

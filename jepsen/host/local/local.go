@@ -18,15 +18,17 @@ import (
 // Cluster implements host.Cluster.
 type Cluster struct {
 	*process.Nodes
-	scratch *scratch.Dir
-	ports   *ports
+	scratch   *scratch.Dir
+	ports     *ports
+	timeScale float64
 }
 
 var _ host.Cluster = (*Cluster)(nil)
 
-// Open prepares a cluster.
-func Open(nodes int) (*Cluster, error) {
-	c := &Cluster{}
+// Open prepares a cluster of so many nodes, and a spare. A timeScale of zero means 1.
+func Open(nodes int, timeScale float64) (*Cluster, error) {
+	nodes += process.Spares
+	c := &Cluster{timeScale: max(1, timeScale)}
 	var err error
 	if c.scratch, err = scratch.New(); err != nil {
 		return nil, err
@@ -52,7 +54,9 @@ func (c *Cluster) dataDir(id types.NodeID) string {
 }
 
 // Info implements host.Cluster.
-func (c *Cluster) Info() host.Info { return host.Info{Kind: "local", Nodes: c.List(), TimeScale: 1} }
+func (c *Cluster) Info() host.Info {
+	return host.Info{Kind: "local", Nodes: c.List(), Spares: process.Spares, TimeScale: c.timeScale, Abilities: []host.Ability{host.CanEditLive, host.CanJoin}}
+}
 
 // Install implements host.Cluster.
 func (c *Cluster) Install(ctx context.Context, p host.Program) error {
@@ -86,6 +90,11 @@ func (c *Cluster) EditFiles(ctx context.Context, id types.NodeID, edit func(stri
 	return c.ReadFiles(ctx, id, edit)
 }
 
+// EditLiveFiles implements host.Disks.
+func (c *Cluster) EditLiveFiles(_ context.Context, id types.NodeID, edit func(string) error) error {
+	return edit(c.dataDir(id))
+}
+
 // Wipe implements host.Disks.
 func (c *Cluster) Wipe(ctx context.Context, id types.NodeID) error {
 	return c.EditFiles(ctx, id, os.RemoveAll)
@@ -115,7 +124,7 @@ func (*Cluster) PowerOff(context.Context, []types.NodeID) error { return host.Er
 func (*Cluster) PowerOn(context.Context, []types.NodeID) error { return host.ErrUnsupported }
 
 // FillDisk is not supported.
-func (*Cluster) FillDisk(context.Context, types.NodeID) error { return host.ErrUnsupported }
+func (*Cluster) FillDisk(context.Context, types.NodeID, int64) error { return host.ErrUnsupported }
 
 // FailDisk is not supported.
 func (*Cluster) FailDisk(context.Context, types.NodeID) error { return host.ErrUnsupported }

@@ -155,14 +155,23 @@ func (d *disk) restorePower() error {
 	return nil
 }
 
-// fill takes every free block for a ballast file. They are never written, so they cost no memory.
-func (d *disk) fill() error {
+// fill takes the free blocks for a ballast file. They are never written, so they cost no memory.
+func (d *disk) fill(leave int64) error {
 	ballast, err := os.OpenFile(d.path(ballastName), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
 	defer ballast.Close()
 	for taken, step := int64(0), d.size; step >= blockSize; {
+		if leave > 0 {
+			var space unix.Statfs_t
+			if err := unix.Fstatfs(int(ballast.Fd()), &space); err != nil {
+				return err
+			}
+			if step = min(step, int64(space.Bavail)*blockSize-leave); step < blockSize {
+				break
+			}
+		}
 		switch err := unix.Fallocate(int(ballast.Fd()), 0, taken, step); {
 		case err == nil:
 			taken += step

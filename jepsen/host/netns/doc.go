@@ -8,7 +8,10 @@ package netns
 
 // Options size a cluster.
 type Options struct {
+	// Nodes found the cluster. There is a spare host besides.
 	Nodes int
 	// DiskBytes is the size of each node's disk. What is written to it takes memory.
 	DiskBytes int64
+	// TimeScale is the cluster's Info.TimeScale. Zero means 1.
+	TimeScale float64
 }

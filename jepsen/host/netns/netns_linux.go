@@ -40,7 +40,8 @@ func Check() error {
 type cluster struct {
 	*process.Nodes
 	network
-	disks []*disk // by id, from 1
+	disks     []*disk // by id, from 1
+	timeScale float64
 }
 
 // Open makes the hosts.
@@ -50,7 +51,7 @@ func Open(o Options) (host.Cluster, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	c := &cluster{}
+	c := &cluster{timeScale: max(1, o.TimeScale)}
 	if err := c.open(ctx, o); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -58,11 +59,12 @@ func Open(o Options) (host.Cluster, error) {
 }
 
 func (c *cluster) open(ctx context.Context, o Options) (err error) {
-	if err := c.build(ctx, o.Nodes); err != nil {
+	hosts := o.Nodes + process.Spares
+	if err := c.build(ctx, hosts); err != nil {
 		return err
 	}
 	var places []process.Place
-	for id := types.NodeID(1); int(id) <= o.Nodes; id++ {
+	for id := types.NodeID(1); int(id) <= hosts; id++ {
 		d, err := newDisk(ctx, o.DiskBytes)
 		if err != nil {
 			return err
@@ -86,8 +88,8 @@ func (c *cluster) open(ctx context.Context, o Options) (err error) {
 }
 
 func (c *cluster) Info() host.Info {
-	return host.Info{Kind: "netns", Nodes: c.List(), TimeScale: 1, Abilities: []host.Ability{
-		host.CanPartition, host.CanLose, host.CanDelay, host.CanPowerOff, host.CanFillDisk, host.CanFailDisk,
+	return host.Info{Kind: "netns", Nodes: c.List(), Spares: process.Spares, TimeScale: c.timeScale, Abilities: []host.Ability{
+		host.CanPartition, host.CanLose, host.CanDelay, host.CanPowerOff, host.CanFillDisk, host.CanFailDisk, host.CanEditLive, host.CanJoin,
 	}}
 }
 
@@ -127,12 +129,12 @@ func (c *cluster) poweredDisk(id types.NodeID) (*disk, error) {
 	return nil, fmt.Errorf("the host of node %d has no power", id)
 }
 
-func (c *cluster) FillDisk(_ context.Context, id types.NodeID) error {
+func (c *cluster) FillDisk(_ context.Context, id types.NodeID, leave int64) error {
 	d, err := c.poweredDisk(id)
 	if err != nil {
 		return err
 	}
-	return d.fill()
+	return d.fill(leave)
 }
 
 // FailDisk flushes first, so that an fsync under way is honest whichever answer it gives.
@@ -165,6 +167,17 @@ func (c *cluster) EditFiles(ctx context.Context, id types.NodeID, edit func(stri
 		return err
 	}
 	return c.disks[id-1].sync()
+}
+
+func (c *cluster) EditLiveFiles(_ context.Context, id types.NodeID, edit func(string) error) error {
+	d, err := c.poweredDisk(id)
+	if err != nil {
+		return err
+	}
+	if err := edit(d.path(dataName)); err != nil {
+		return err
+	}
+	return d.sync()
 }
 
 func (c *cluster) Wipe(ctx context.Context, id types.NodeID) error {

@@ -75,7 +75,8 @@ func TestFullAndFailingDisksRefuseWritesUntilHealed(t *testing.T) {
 	c := open(t, 1)
 	d := c.disks[0]
 	must(t, write(d.path("before"), true))
-	for want, harm := range map[error]func(context.Context, types.NodeID) error{syscall.ENOSPC: c.FillDisk, syscall.EIO: c.FailDisk} {
+	fill := func(ctx context.Context, id types.NodeID) error { return c.FillDisk(ctx, id, 0) }
+	for want, harm := range map[error]func(context.Context, types.NodeID) error{syscall.ENOSPC: fill, syscall.EIO: c.FailDisk} {
 		must(t, harm(t.Context(), 1))
 		if err := write(d.path("during"), true); !errors.Is(err, want) {
 			t.Errorf("a write gave %v, want %v", err, want)
@@ -85,6 +86,16 @@ func TestFullAndFailingDisksRefuseWritesUntilHealed(t *testing.T) {
 		if size(d.path("before")) == 0 {
 			t.Error("synced data is gone")
 		}
+	}
+}
+
+func TestADiskIsFilledUpToWhatIsToBeLeft(t *testing.T) {
+	const leave = 96 << 10
+	c := open(t, 1)
+	must(t, c.FillDisk(t.Context(), 1, leave))
+	must(t, write(c.disks[0].path("fits"), true))
+	if err := write(c.disks[0].path("does not"), true); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("a write past the %d bytes gave %v", leave, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ type Place struct {
 	Start func(*exec.Cmd) error
 }
 
+// Spares is how many hosts there are besides those of the nodes that found the cluster.
+const Spares = 1
+
 // Nodes implements host.Processes, and CopyLog.
 type Nodes struct {
 	nodes   []*node // by id, from 1
@@ -32,12 +36,13 @@ type Nodes struct {
 
 type node struct {
 	Place
-	log     *os.File // has no name, so a crash leaves nothing
+	log     *os.File     // has no name, so a crash leaves nothing
+	joinsAs types.NodeID // 0 until it joins
 	process *os.Process
 	exited  chan struct{} // closed once process has been reaped; nil before the first start
 }
 
-// New prepares one node for each place.
+// New prepares one node for each place. The last are the Spares.
 func New(places []Place) (*Nodes, error) {
 	ns := &Nodes{}
 	for _, place := range places {
@@ -67,6 +72,7 @@ func (ns *Nodes) Use(p host.Program) error {
 	ns.program = p
 	for _, n := range ns.nodes {
 		n.kill()
+		n.joinsAs = 0
 		_, err := n.log.Seek(0, io.SeekStart)
 		if err := errors.Join(err, n.log.Truncate(0)); err != nil {
 			return err
@@ -105,14 +111,33 @@ func (ns *Nodes) Start(_ context.Context, id types.NodeID) error {
 	return nil
 }
 
-func (ns *Nodes) arguments(id types.NodeID) []string {
-	var peers []string
+// Join implements host.Processes.
+func (ns *Nodes) Join(ctx context.Context, id, as types.NodeID) error {
+	ns.nodes[id-1].joinsAs = as
+	return ns.Start(ctx, id)
+}
+
+// cluster returns the flag that tells a node where its cluster is.
+func (ns *Nodes) cluster(self *node) string {
+	var founders, others []string
 	for i, n := range ns.nodes {
-		peers = append(peers, fmt.Sprintf("%d=%s", i+1, n.PeerListen))
+		if i < len(ns.nodes)-Spares {
+			founders = append(founders, fmt.Sprintf("%d=%s", i+1, n.PeerListen))
+		}
+		if n != self {
+			others = append(others, n.PeerListen)
+		}
 	}
+	if self.joinsAs != 0 {
+		return "--join=" + strings.Join(others, ",")
+	}
+	return "--peers=" + strings.Join(founders, ",")
+}
+
+func (ns *Nodes) arguments(id types.NodeID) []string {
 	n := ns.nodes[id-1]
 	args := []string{
-		"run", "--stop-with-stdin", "--id", fmt.Sprint(id), "--data-dir", n.DataDir, "--peers", strings.Join(peers, ","),
+		"run", "--stop-with-stdin", "--id", fmt.Sprint(cmp.Or(n.joinsAs, id)), "--data-dir", n.DataDir, ns.cluster(n),
 		"--listen", n.Listen, "--peer-listen", n.PeerListen, "--http-listen", n.HTTPListen,
 	}
 	for _, setting := range ns.program.Settings {

@@ -24,6 +24,9 @@ import (
 // emulatedTimeScale is how much longer everything may take without hardware virtualization.
 const emulatedTimeScale = 4
 
+// clockError allows for a machine that takes the time from a clock of whole seconds when it boots.
+const clockError = 2 * time.Second
+
 // Options says which machines to open.
 type Options struct {
 	// Dir holds the Vagrantfile.
@@ -132,7 +135,8 @@ func describe(machines []*machine, timeScale float64) host.Info {
 			host.CanPartition, host.CanLose, host.CanDelay, host.CanPowerOff,
 			host.CanFillDisk, host.CanFailDisk, host.CanShiftClock,
 		},
-		TimeScale: cmp.Or(timeScale, 1),
+		TimeScale:  cmp.Or(timeScale, 1),
+		ClockError: clockError,
 	}
 	for _, m := range machines {
 		info.Nodes = append(info.Nodes, host.Node{ID: m.id, Address: m.address.String()})

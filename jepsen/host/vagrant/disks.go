@@ -9,8 +9,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"highwater/internal/types"
+	"highwater/jepsen/host"
 )
 
 // PowerOff implements [host.Disks] by cutting the power of the whole machines.
@@ -27,8 +29,8 @@ func (c *Cluster) PowerOn(ctx context.Context, ids []types.NodeID) error {
 }
 
 // FillDisk implements [host.Disks].
-func (c *Cluster) FillDisk(ctx context.Context, id types.NodeID) error {
-	return c.act(ctx, id, "fill-disk")
+func (c *Cluster) FillDisk(ctx context.Context, id types.NodeID, leave int64) error {
+	return c.act(ctx, id, "fill-disk", strconv.FormatInt(leave, 10))
 }
 
 // FailDisk implements [host.Disks]. Writes fail when they reach the device, so at the latest in fsync.
@@ -76,6 +78,11 @@ func (c *Cluster) EditFiles(ctx context.Context, id types.NodeID, edit func(dir 
 				func(r io.Reader) error { return m.stream(ctx, r, nil, "import") })
 		})
 	})
+}
+
+// EditLiveFiles is not supported, since edits are made on a copy.
+func (*Cluster) EditLiveFiles(context.Context, types.NodeID, func(string) error) error {
+	return host.ErrUnsupported
 }
 
 // pipe runs write and read at once, the one feeding the other. A failure of either ends both.

@@ -129,10 +129,17 @@ unmount_disk() {
 }
 
 do_fill_disk() {
+	local leave=$1 excess
+	if ((leave > 0)); then
+		excess=$(($(stat --file-system --format '%a * %S' $disk) - leave))
+		if ((excess > 0)); then fallocate --length $excess $disk/ballast; fi
+		return
+	fi
 	# Both stop when the disk is full. The first is quick, and the second takes the last blocks.
 	fallocate --length 1G $disk/ballast 2>/dev/null || true
 	cat /dev/zero >>$disk/ballast-rest 2>/dev/null || true
-	(($(stat --file-system --format %a $disk) < 16))
+	# The node may have freed its reserve by now, which is at most 64 MiB.
+	(($(stat --file-system --format '%a * %S' $disk) < 65 << 20))
 }
 
 # The loop device cannot write to an immutable file, so the file system above gets real I/O errors.

@@ -167,7 +167,8 @@ func testDisk(l lab) {
 	ctx := l.Context()
 	const write = "dd if=/dev/zero of=" + guestData + "/probe bs=64K count=16 conv=fsync && rm " + guestData + "/probe"
 	l.mustShell(3, "cd "+guestData+" && echo kept >kept && sync kept .")
-	for _, harm := range []func(context.Context, types.NodeID) error{l.FillDisk, l.FailDisk} {
+	fill := func(ctx context.Context, id types.NodeID) error { return l.FillDisk(ctx, id, 512<<10) }
+	for _, harm := range []func(context.Context, types.NodeID) error{fill, l.FailDisk} {
 		must(l, harm(ctx, 3))
 		_, err := l.shell(3, write)
 		if err == nil {

@@ -5,12 +5,16 @@ import (
 	"strings"
 
 	"highwater/internal/types"
+	"highwater/jepsen/host"
 )
 
 // Start implements [host.Processes].
 func (c *Cluster) Start(ctx context.Context, id types.NodeID) error {
 	return c.act(ctx, id, "start")
 }
+
+// Join is not supported: every machine has a node that founds the cluster.
+func (*Cluster) Join(_ context.Context, _, _ types.NodeID) error { return host.ErrUnsupported }
 
 // Stop implements [host.Processes].
 func (c *Cluster) Stop(ctx context.Context, id types.NodeID) error {

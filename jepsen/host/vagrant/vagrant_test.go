@@ -139,7 +139,7 @@ func TestHealingAMachineWithoutPowerSucceeds(t *testing.T) {
 	}
 	ctx := t.Context()
 	must(t, errors.Join(c.Kill(ctx, 1), c.Resume(ctx, 1), c.HealDisk(ctx, 1), c.ShiftClock(ctx, 1, 0), c.HealNetwork(ctx)))
-	for _, err := range []error{c.Start(ctx, 1), c.FillDisk(ctx, 1), c.ShiftClock(ctx, 1, time.Hour)} {
+	for _, err := range []error{c.Start(ctx, 1), c.FillDisk(ctx, 1, 0), c.ShiftClock(ctx, 1, time.Hour)} {
 		if !errors.Is(err, errOff) {
 			t.Errorf("got %v, want %v", err, errOff)
 		}
