@@ -193,6 +193,10 @@ func (rs *replicaSet) reopen(s *slot) {
 	s.transition.Lock()
 	defer s.transition.Unlock()
 	r, err := rs.open(s)
+	if err != nil && rs.dir.RestoreLabel(s.label) {
+		rs.logger.Warn("rebuilt a damaged file", "partition", s.label.Name(), "damage", err)
+		r, err = rs.open(s)
+	}
 	if _, damaged := errors.AsType[*seglog.CorruptError](err); damaged || errors.Is(err, raftgroup.ErrLostState) {
 		rs.refused(s, err, damaged)
 		return

@@ -1,10 +1,6 @@
 package datadir
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 	"time"
 
 	"highwater/internal/types"
@@ -35,27 +31,4 @@ func (d *Dir) ScrubPlace() ScrubPlace {
 // SaveScrubPlace replaces the saved place.
 func (d *Dir) SaveScrubPlace(place ScrubPlace) error {
 	return writeSealed(d.fs, d.file(scrubFile), place)
-}
-
-// ReplicaPath returns the directory that a replica has if it is on disk.
-func (d *Dir) ReplicaPath(l Label) string { return d.file(l.Name()) }
-
-// CheckLabel returns nil if a replica's directory has this very label. It changes nothing.
-func (d *Dir) CheckLabel(want Label) error {
-	found, err := d.readLabel(want.Name())
-	if err == nil && found != want {
-		err = fmt.Errorf("%s holds another replica", d.ReplicaPath(want))
-	}
-	return err
-}
-
-// MendLabel writes a label again if it is damaged or missing, and returns what was wrong. It is for
-// a replica that is running, and so knows whose files it has.
-func (d *Dir) MendLabel(l Label) (damage, err error) {
-	if err := d.CheckLabel(l); errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
-		return err, writeSealed(d.fs, filepath.Join(d.ReplicaPath(l), labelFile), l)
-	} else if err != nil {
-		return nil, err
-	}
-	return nil, nil
 }
