@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"highwater/internal/datadir"
 	"highwater/internal/notify"
 	"highwater/internal/throttle"
+	"highwater/partition/seglog"
 )
 
 const (
@@ -70,6 +72,9 @@ func (p *patroller) visit(ctx context.Context, s *slot) {
 			p.save()
 		}
 		step, err := p.c.scrubStep(s, p.place.Index, pace)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, errNotRunning) && !errors.Is(err, seglog.ErrClosed) {
+			p.c.logger.Warn("cannot scrub the replica", "partition", s.label.Name(), "error", err)
+		}
 		if err != nil || step.Next == 0 {
 			return
 		}

@@ -108,6 +108,10 @@ func (rs *replicaSet) concludeRepair(s *slot) {
 		return
 	}
 	r.pause = min(max(2*r.pause, minRepairPause), maxRepairPause)
+	if r.refusal.Load() == nil {
+		// Each attempt reads the damaged segments again, which is not to keep a serving disk busy.
+		r.pause = max(r.pause, 10*r.ended.Sub(a.started))
+	}
 	if old := r.failure.Swap(a); old == nil || old.err.Error() != a.err.Error() {
 		rs.logger.Error("cannot repair the replica yet; its files are kept", "partition", s.label.Name(), "error", a.err)
 	}

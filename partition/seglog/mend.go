@@ -13,7 +13,7 @@ import (
 // Donor asks another replica, whose answer comes from Give.
 type Donor func(Wish) (Gift, error)
 
-// Rescue is what Mend needs from the replica. Only State may be nil.
+// Rescue is what Mend needs from the replica. State may be nil for a closed log.
 type Rescue struct {
 	Donors []Donor
 	// LogStart is the offset before which no record is wanted.
@@ -21,7 +21,7 @@ type Rescue struct {
 	// Pace is told of the bytes that are read, and Room is asked as a draft grows. An error ends the work.
 	Pace func(bytes int) error
 	Room func() error
-	// State returns a checkpoint of the last entry applied. An open log needs it.
+	// State returns a checkpoint of the last entry applied.
 	State func() Checkpoint
 	// Swap runs swap, which replaces the entries from an offset on by ones that may be less compacted.
 	Swap func(from types.Offset, swap func() error) error
@@ -61,7 +61,8 @@ type mender struct {
 	*inventory
 	Rescue
 	Mended
-	covered bool // the log has been rolled and a checkpoint saved, as far as that helps
+	favourite int  // among the donors
+	covered   bool // the log has been rolled and a checkpoint saved, as far as that helps
 }
 
 func (m *mender) mend(path string) error {
@@ -185,8 +186,11 @@ func (m *mender) overwritePayload(s *segment, h *hole) (filled bool, err error) 
 // its caller to tell, who knows who that is.
 func (m *mender) ask(h *hole, usable func(Gift) bool) (Gift, bool) {
 	w := Wish{From: h.at.index, Through: h.next - 1, Anchor: h.anchor}
-	for _, donor := range m.Donors {
-		if g, err := donor(w); err == nil && g.answers(w) && usable(g) {
+	for n := range m.Donors {
+		// The last to have helped comes first, as one that cannot may take long to say so.
+		n = (m.favourite + n) % len(m.Donors)
+		if g, err := m.Donors[n](w); err == nil && g.answers(w) && usable(g) {
+			m.favourite = n
 			return g, true
 		}
 	}
