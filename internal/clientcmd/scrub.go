@@ -72,7 +72,7 @@ func followScrub(c *cli.Context, cluster *remote.Cluster, args admin.ScrubArgs) 
 	if err := cluster.Discover(c.Context); err != nil {
 		return admin.ScrubStatus{}, err
 	}
-	tracker := scrubTracker{patience: cluster.Timeout(), nodes: map[types.NodeID]trackedScrub{}}
+	tracker := newScrubTracker(cluster.Timeout())
 	var lastSaid time.Time
 	for {
 		answer, err := remote.Call(c.Context, cluster, admin.Scrub, args)
@@ -99,6 +99,10 @@ func followScrub(c *cli.Context, cluster *remote.Cluster, args admin.ScrubArgs) 
 type scrubTracker struct {
 	patience time.Duration // with a node that has stopped answering
 	nodes    map[types.NodeID]trackedScrub
+}
+
+func newScrubTracker(patience time.Duration) *scrubTracker {
+	return &scrubTracker{patience: patience, nodes: map[types.NodeID]trackedScrub{}}
 }
 
 type trackedScrub struct {

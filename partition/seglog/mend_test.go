@@ -271,7 +271,7 @@ func TestWithNoGoodCopyTheOffsetsAreReported(t *testing.T) {
 	both(t, intact, payload(payload(intact, mendable), lost), h, func(h *healer, fs *memfs.FS) error {
 		holes, ok := errors.AsType[*HolesError](h.heal())
 		if !ok || !slices.Equal(holes.Offsets, []types.OffsetRange{offsets}) || !strings.Contains(holes.Error(), offsets.String()) {
-			return fmt.Errorf("it reports %v, not %v", holes, offsets)
+			return mismatch("it reports %v, not %v", holes, offsets)
 		}
 		name := intact.lastSegment()
 		if !bytes.Equal(readFiles(t, fs)[name], payload(intact, lost)[name]) {
@@ -327,4 +327,47 @@ func TestASectorThatCannotBeReadIsLeftBehind(t *testing.T) {
 	if h.swaps != 1 {
 		t.Fatalf("%d segments were written anew, want 1", h.swaps)
 	}
+}
+
+func TestMalformedGiftsAreRefused(t *testing.T) {
+	m := model{}.grown(newRand(7), 30, 40)
+	intact := m.replica(t, 700, 30, nil)
+	honest := m.replica(t, 0, 30, nil).donor(t)
+	spoiled := intact.without(intact.names(segmentSuffix)[1])
+	for what, twist := range map[string]func(*Gift){
+		"no progress":       func(g *Gift) { g.Entries, g.Next = nil, g.Entries[0].Index },
+		"too far":           func(g *Gift) { g.Next, g.Dense = g.Next+1, false },
+		"a gap":             func(g *Gift) { g.Entries = slices.Delete(g.Entries, 1, 2) },
+		"out of order":      func(g *Gift) { slices.Reverse(g.Entries); g.Dense = false },
+		"an unknown kind":   func(g *Gift) { g.Entries[0].Kind = kindGap },
+		"a later term":      func(g *Gift) { g.Entries[len(g.Entries)-1].Term += 100 },
+		"a later offset":    func(g *Gift) { g.Entries[len(g.Entries)-1].NextOffset += 100 },
+		"sparse and unsure": func(g *Gift) { g.Dense, g.Committed = false, 0 },
+	} {
+		donor := func(w Wish) (Gift, error) {
+			g, err := honest(w)
+			twist(&g)
+			return g, err
+		}
+		both(t, intact, spoiled, healer{m: m, applied: 30, donors: []Donor{donor}}, func(h *healer, fs *memfs.FS) error {
+			if _, ok := errors.AsType[*HolesError](h.heal()); !ok || len(readFiles(t, fs)) != len(spoiled) {
+				return fmt.Errorf("a gift with %s was taken", what)
+			}
+			return nil
+		})
+	}
+}
+
+// Whatever a sealed segment has turned into, the log is whole again afterwards.
+func FuzzMend(f *testing.F) {
+	m := model{}.grown(newRand(7), 20, 40)
+	intact, donor := m.replica(f, 600, 20, nil), m.replica(f, 900, 20, nil).donor(f)
+	name := intact.names(segmentSuffix)[1]
+	f.Add(uint16(100), uint16(50), []byte("garbage"))
+	f.Fuzz(func(t *testing.T, at, cut uint16, garbage []byte) {
+		data := intact[name]
+		from := min(int(at), len(data))
+		spoiled := intact.with(name, slices.Concat(data[:from], garbage, data[min(from+int(cut), len(data)):]))
+		both(t, intact, spoiled, healer{m: m, applied: 20, donors: []Donor{donor}}, func(h *healer, _ *memfs.FS) error { return h.whole(m) })
+	})
 }

@@ -2,7 +2,6 @@ package seglog
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,7 +43,7 @@ func (c *churn) scrub(pace func(int) error) error {
 	for from := types.Index(0); ; {
 		step, err := c.log.Scrub(from, func() Checkpoint { return *c.applied.Load() }, pace)
 		if err != nil || step.Damage != nil || step.Rebuilt != nil {
-			return fmt.Errorf("a false alarm: %v %v: %w", step.Damage, step.Rebuilt, err)
+			return mismatch("a false alarm: %v %v %v", step.Damage, step.Rebuilt, err)
 		}
 		if from = step.Next; from == 0 {
 			return nil
