@@ -32,7 +32,10 @@ func TestClipKeepsExactlyTheRecordsInRange(t *testing.T) {
 			t.Fatalf("error %v, or the original has changed", err)
 		}
 		var got, want []types.Offset
-		for r := range clipped.Records() {
+		for r, err := range clipped.Records() {
+			if err != nil {
+				t.Fatal(err)
+			}
 			got = append(got, r.Offset)
 		}
 		for o := max(start, base); o < min(end, b.NextOffset()); o++ {
