@@ -19,6 +19,7 @@ var benchMiB = flag.Int("backup.mib", 256, "the MiB of records in BenchmarkBacku
 // same 1 KiB records with acks=all. The restore's time includes verifying the backup.
 func BenchmarkBackupAndRestore(b *testing.B) {
 	c := testcluster.Start(b)
+	ok(b, c, "cluster", "status") // builds the client before any timing
 	value := make([]byte, 1<<10)
 	_, _ = rand.Read(value) // never fails
 	var produce, backup, restore time.Duration
