@@ -13,7 +13,7 @@ import (
 	"highwater/internal/types"
 )
 
-func apply(t testing.TB, s *State, c Command) *State {
+func apply(t fataler, s *State, c Command) *State {
 	t.Helper()
 	encoded, err := c.Encode()
 	if err == nil {
@@ -29,7 +29,7 @@ func apply(t testing.TB, s *State, c Command) *State {
 }
 
 // withNodes returns a cluster with a node for each letter, which names its rack.
-func withNodes(t testing.TB, racks string) *State {
+func withNodes(t fataler, racks string) *State {
 	var nodes []Node
 	for i, rack := range racks {
 		nodes = append(nodes, Node{ID: types.NodeID(i + 1), Incarnation: 100, Rack: string(rack)})
@@ -134,7 +134,7 @@ func TestTheCoordinatorTopicIsHidden(t *testing.T) {
 
 func allUp(types.NodeID) bool { return true }
 
-func place(t *testing.T, s *State, name string, partitions, replicas int, up func(types.NodeID) bool) *State {
+func place(t fataler, s *State, name string, partitions, replicas int, up func(types.NodeID) bool) *State {
 	t.Helper()
 	assignment, err := s.Place(&Topic{Name: name}, partitions, replicas, up)
 	if err != nil {
