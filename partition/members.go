@@ -62,6 +62,8 @@ type Standing struct {
 	LogEndOffset types.Offset   `json:"log_end_offset"`
 	Size         int64          `json:"size"`
 	Voters       []types.Member `json:"voters"`
+	// Leader is the node that it has lately heard from as the leader, or NoNode.
+	Leader types.NodeID `json:"leader"`
 	// Good holds, only from a leader, the voters that answer it and keep up.
 	Good []types.Member `json:"good,omitempty"`
 }
@@ -70,7 +72,7 @@ type Standing struct {
 func (r *Replica) Standing() Standing {
 	last := r.log.Last()
 	s := Standing{
-		Member: r.group.Self(), Term: r.group.Term(), Voters: r.group.Roster().Voters,
+		Member: r.group.Self(), Term: r.group.Term(), Voters: r.group.Roster().Voters, Leader: r.group.Leader(),
 		LastTerm: last.Term, LastIndex: last.Index, LogEndOffset: last.NextOffset, Size: r.log.Size(),
 	}
 	if term, leading := r.group.Leading(); leading {

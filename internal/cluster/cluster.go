@@ -90,6 +90,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 			Founders: c.dir.Identity.Founders, Address: config.Address, PeerAddress: config.PeerAddress, Rack: config.Rack,
 		},
 		Listener:        config.Listener,
+		Disk:            c.disk,
 		ElectionTimeout: c.settings.ElectionTimeout,
 		SessionTimeout:  c.settings.SessionTimeout,
 		Logger:          c.logger,

@@ -160,7 +160,7 @@ func (c *Cluster) Describe() *admin.ClusterStatus {
 			Replicas: replicas[n.ID], InternalReplicas: internal[n.ID], Leaders: leaders[n.ID],
 		}
 		if _, node.Up = c.mesh.Up(n.ID); node.Up {
-			node.Disk = c.leaders.get(n.ID).disk.String()
+			node.Disk = c.mesh.Disk(n.ID).String()
 		}
 		status.Nodes = append(status.Nodes, node)
 	}

@@ -54,15 +54,9 @@ func (c *Cluster) tryPeers(ctx context.Context) (waitingFor string, err error) {
 	answers := c.identify(ctx, c.listed)
 	id, founders, waitingFor := decideFormation(c.mesh.Self(), answers)
 	known := id != "" && slices.ContainsFunc(slices.Collect(maps.Values(answers)), func(a answer) bool { return a.Cluster == id })
-	// The listed peers may all have been removed, and then only those that came later know the cluster.
-	if caller, ok := c.mesh.Caller(); ok && !known {
-		member, v, err := c.visit(ctx, caller.PeerAddress, visitRequest{Returning: true})
-		switch {
-		case err != nil || v.Refusal != "":
-		case v.Wait != "":
-			return fmt.Sprintf("node %d takes this node for a member of cluster %s, but %s", member.Node, member.Cluster, v.Wait), nil
-		default:
-			return "", c.enter(member, v)
+	if !known {
+		if claimed, waitingFor, err := c.tryCaller(ctx); claimed {
+			return waitingFor, err
 		}
 	}
 	if id == "" {

@@ -44,6 +44,11 @@ func (c *Cluster) trySeeds(ctx context.Context) (waitingFor string, err error) {
 	if len(clusters) > 1 {
 		return "", fmt.Errorf("the nodes in --join belong to different clusters, %s; name members of one", strings.Join(clusters, " and "))
 	}
+	if len(clusters) == 0 {
+		if claimed, waitingFor, err := c.tryCaller(ctx); claimed {
+			return waitingFor, err
+		}
+	}
 	var reasons []string
 	for _, address := range c.seeds {
 		switch member, v, err := c.visit(ctx, address, visitRequest{}); {
@@ -58,6 +63,23 @@ func (c *Cluster) trySeeds(ctx context.Context) (waitingFor string, err error) {
 		}
 	}
 	return "no peer port in --join admits this node: " + strings.Join(reasons, "; "), nil
+}
+
+// tryCaller returns to a cluster that still dials this node, and has a member with its id and
+// address. So a node that has lost its directory finds back even if all that its flags name are gone.
+func (c *Cluster) tryCaller(ctx context.Context) (claimed bool, waitingFor string, err error) {
+	caller, ok := c.mesh.Caller()
+	if !ok {
+		return false, "", nil
+	}
+	member, v, unanswered := c.visit(ctx, caller.PeerAddress, visitRequest{Returning: true})
+	switch {
+	case unanswered != nil || v.Refusal != "":
+		return false, "", nil
+	case v.Wait != "":
+		return true, fmt.Sprintf("node %d takes this node for a member of cluster %s, but says that %s", member.Node, member.Cluster, v.Wait), nil
+	}
+	return true, "", c.enter(member, v)
 }
 
 // enter makes this node part of the cluster of a member that has admitted it.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"highwater/fsm/metadata"
-	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/internal/wire"
@@ -32,11 +31,10 @@ type claim struct {
 	isr  []types.NodeID
 }
 
-// claims is all that one node leads, and how much room it has. It never changes; a new edition replaces it.
+// claims is all that one node leads. It never changes; a new edition replaces it.
 type claims struct {
 	edition uint64 // random, so that a restart cannot repeat one
 	groups  map[types.RaftGroup]claim
-	disk    diskspace.Level
 	stale   bool // the node has stopped answering since
 }
 
@@ -98,8 +96,8 @@ func (c *Cluster) publishClaims(ctx context.Context) {
 			}
 		}
 		old := c.leaders.get(c.Self())
-		if disk := c.disk.Level(); old.groups == nil || disk != old.disk || !maps.EqualFunc(groups, old.groups, sameClaim) {
-			c.leaders.set(c.Self(), claims{edition: rand.Uint64() | 1, groups: groups, disk: disk})
+		if old.groups == nil || !maps.EqualFunc(groups, old.groups, sameClaim) {
+			c.leaders.set(c.Self(), claims{edition: rand.Uint64() | 1, groups: groups})
 			c.leaders.published.Notify()
 		}
 		// A storm of elections is to cost only a share of one core here.
@@ -184,7 +182,6 @@ func (c *Cluster) watchPeer(ctx context.Context, node types.NodeID) {
 func (c claims) encode() []byte {
 	var w wire.Writer
 	w.Uint(c.edition)
-	w.Byte(byte(c.disk))
 	w.Count(len(c.groups))
 	for group, claim := range c.groups {
 		w.Uint(uint64(group))
@@ -199,7 +196,7 @@ func (c claims) encode() []byte {
 
 func decodeClaims(body []byte) (claims, error) {
 	r := wire.NewReader(body)
-	c := claims{edition: r.Uint(), disk: diskspace.Level(r.Byte()), groups: map[types.RaftGroup]claim{}}
+	c := claims{edition: r.Uint(), groups: map[types.RaftGroup]claim{}}
 	for range r.Count(3) {
 		group, cl := types.RaftGroup(r.Uint()), claim{term: types.Term(r.Uint())}
 		for range r.Count(1) {

@@ -46,7 +46,7 @@ func (c *Cluster) isUp(id types.NodeID) bool {
 
 // hasRoom reports whether a node is up, and takes new records.
 func (c *Cluster) hasRoom(id types.NodeID) bool {
-	return c.isUp(id) && c.leaders.get(id).disk == diskspace.Ample
+	return c.isUp(id) && c.mesh.Disk(id) == diskspace.Ample
 }
 
 // Brokers returns the nodes that clients should use: those that are up. A node that reaches no

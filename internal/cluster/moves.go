@@ -7,7 +7,6 @@ import (
 
 	"highwater/fsm/metadata"
 	"highwater/internal/admin"
-	"highwater/internal/diskspace"
 	"highwater/internal/raftgroup"
 	"highwater/internal/types"
 )
@@ -162,7 +161,7 @@ func (c *Cluster) addProgress(move *admin.Move, ws witnesses) {
 			move.CopiedBytes, copied = move.CopiedBytes+min(ws[id].Size, leader.Size), false
 		}
 	}
-	step := raftgroup.Step{Action: raftgroup.Held}
+	step := notSteered
 	if leader.Step != nil {
 		step = *leader.Step
 	}
@@ -173,7 +172,7 @@ func (c *Cluster) addProgress(move *admin.Move, ws witnesses) {
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("node %d is down", id)
 	case waits && !running:
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("the replica on node %d is offline", id)
-	case waits && c.leaders.get(id).disk >= diskspace.Scarce:
+	case (waits || step.Action == raftgroup.Held) && c.takesNoCopy(id):
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("node %d has no room", id)
 	case step.Action == raftgroup.Blocked:
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("node %d is not in sync", id)

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,7 +50,11 @@ func (c *Cluster) Recover(ctx context.Context, args admin.RecoverArgs) (admin.Re
 	if len(revive) == 0 {
 		return plan, nil
 	}
-	if _, err := c.change(ctx, false, func(*metadata.State) (metadata.Command, error) { return metadata.Command{Revive: revive}, nil }); err != nil {
+	_, err = c.change(ctx, false, func(*metadata.State) (metadata.Command, error) { return metadata.Command{Revive: revive}, nil })
+	if errors.Is(err, ErrNoController) {
+		err = fmt.Errorf("%w; if they are lost for good, first run `highwater-node recover` on a stopped survivor", err)
+	}
+	if err != nil {
 		return admin.RecoverPlan{}, err
 	}
 	for _, r := range plan.Partitions {
@@ -94,8 +99,10 @@ func (ws witnesses) mostComplete() (witness, bool) {
 
 // checkLostMajority refuses a partition that has a leader, or is about to elect one.
 func checkLostMajority(name string, ws witnesses) error {
-	if leader, ok := ws.leader(); ok {
-		return metadata.Refuse(metadata.ErrUnsafe, "%s needs no recovery: node %d leads it", name, leader.Member.Node)
+	for _, w := range ws {
+		if w.Leader != types.NoNode { // even one that this node cannot reach
+			return metadata.Refuse(metadata.ErrUnsafe, "%s needs no recovery: node %d leads it", name, w.Leader)
+		}
 	}
 	best, _ := ws.mostComplete()
 	running := 0

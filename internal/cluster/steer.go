@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"highwater/fsm/metadata"
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/internal/raftgroup"
 	"highwater/internal/types"
@@ -18,6 +19,9 @@ import (
 
 // minSteerPause is how soon a leader looks again after a step. The pause doubles while it waits.
 const minSteerPause = 5 * time.Millisecond
+
+// notSteered stands for the step of a leader that has yet to take one.
+var notSteered = raftgroup.Step{Action: raftgroup.Held, Member: types.Member{Node: types.NoNode}}
 
 // helm is what the partitions that a node steers share.
 type helm struct {
@@ -42,7 +46,7 @@ func (c *Cluster) steerReplicas(ctx context.Context) {
 	for ctx.Err() == nil {
 		placed := c.replicas.changed.Next()
 		for _, s := range c.replicas.all() {
-			if lead := s.lead(); lead != nil && s.offCourse(lead) && s.steering.CompareAndSwap(nil, &raftgroup.Step{Action: raftgroup.Held}) {
+			if lead := s.lead(); lead != nil && s.offCourse(lead) && s.steering.CompareAndSwap(nil, &notSteered) {
 				steering.Go(func() {
 					defer s.steering.Store(nil)
 					c.steer(ctx, h, s, lead)
@@ -91,11 +95,15 @@ func (c *Cluster) steer(ctx context.Context, h *helm, s *slot, lead *partition.L
 			last, pause = step, minSteerPause
 			s.steering.Store(&step)
 		}
-		switch step.Action {
+		action := step.Action
+		if (action == raftgroup.Held || action == raftgroup.Copy) && c.takesNoCopy(step.Member.Node) {
+			action = raftgroup.Blocked // or moves to a full node would keep all others waiting
+		}
+		switch action {
 		case raftgroup.Held:
 			// Now and then it looks whether the move is still wanted.
 			waiting, cancel := context.WithTimeout(ctx, time.Second)
-			permit = h.copying.Acquire(waiting, 1) == nil
+			permit, pause = h.copying.Acquire(waiting, 1) == nil, minSteerPause
 			cancel()
 		case raftgroup.Copy:
 			permit = permit || h.copying.TryAcquire(1) // for a learner that an earlier leader added
@@ -117,6 +125,11 @@ func (c *Cluster) steer(ctx context.Context, h *helm, s *slot, lead *partition.L
 		}
 		pause = min(2*pause, tick)
 	}
+}
+
+// takesNoCopy reports whether a node is so short of space that learners on it are sent no records.
+func (c *Cluster) takesNoCopy(id types.NodeID) bool {
+	return c.mesh.Disk(id) >= diskspace.Scarce
 }
 
 func (h *helm) arrive(group types.RaftGroup, epoch metadata.Epoch) {

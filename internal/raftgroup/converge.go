@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"highwater/internal/types"
 	"highwater/transport"
 )
@@ -54,17 +56,20 @@ func (g *Group) Converge(term types.Term, goal Goal, configuration []byte, index
 
 	// Raft turns the change down if the configuration is no longer the one that it was chosen for.
 	const patience = 10 * time.Millisecond
-	switch m := step.Member; step.Action {
+	var change raft.Future
+	var news string
+	switch id, address := serverID(step.Member), serverAddress(step.Member); step.Action {
 	case AddLearner:
-		g.config.Logger.Info("adding a replica as a learner", "member", m)
-		g.raft.AddNonvoter(serverID(m), serverAddress(m), uint64(index), patience)
+		change, news = g.raft.AddNonvoter(id, address, uint64(index), patience), "adding a replica as a learner"
 	case Promote:
-		g.config.Logger.Info("giving a replica its vote", "member", m)
-		g.raft.AddVoter(serverID(m), serverAddress(m), uint64(index), patience)
+		change, news = g.raft.AddVoter(id, address, uint64(index), patience), "giving a replica its vote"
 	case Remove:
-		g.config.Logger.Info("removing a replica from the group", "member", m)
-		g.raft.RemoveServer(serverID(m), uint64(index), patience)
+		change, news = g.raft.RemoveServer(id, uint64(index), patience), "removing a replica from the group"
 	default:
+		return step
+	}
+	if wasQueued(change) {
+		g.config.Logger.Info(news, "member", step.Member)
 	}
 	return step
 }
