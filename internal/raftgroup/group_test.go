@@ -63,12 +63,10 @@ type testNode struct {
 	configuration atomic.Pointer[raft.Log]
 }
 
-func (n *testNode) converge(wanted Roster) Step {
-	c := n.configuration.Load()
-	if c == nil {
-		return Step{Action: Commit}
+func (n *testNode) converge(wanted Roster) {
+	if c := n.configuration.Load(); c != nil {
+		n.Converge(n.Term(), Goal{Roster: wanted, MinInSync: len(wanted.Voters)}, c.Data, types.Index(c.Index))
 	}
-	return n.Converge(n.Term(), Goal{Roster: wanted, MinInSync: len(wanted.Voters)}, c.Data, types.Index(c.Index))
 }
 
 func newNode(t *testing.T, m types.Member, address string, founders []types.Member) *testNode {

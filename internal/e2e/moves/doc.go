@@ -1,0 +1,2 @@
+// Package moves tests joining, moving replicas, draining, removing and recovering, with real nodes.
+package moves
