@@ -110,7 +110,11 @@ func TestASurvivorFoundsItsGroupAgain(t *testing.T) {
 	survivor.awaitLeading()
 	survivor.commit(5)
 	for _, n := range nodes {
+		eventually(t, "every command", func() bool { return n.applied.Load() == 5 })
+	}
+	for _, n := range nodes {
 		n.Stop()
+		n.applied.Store(0) // it keeps no checkpoint, and so applies them again
 	}
 
 	heir := survivor.Self()
@@ -130,7 +134,6 @@ func TestASurvivorFoundsItsGroupAgain(t *testing.T) {
 	if last.Term != 1000 || last.Type != raft.LogConfiguration || before.Type != raft.LogCommand {
 		t.Fatalf("the log ends with %+v and %+v", before, last)
 	}
-	survivor.applied.Store(0)
 	survivor.start(true)
 	survivor.awaitLeading()
 	eventually(t, "the old commands", func() bool { return survivor.applied.Load() == 5 })
@@ -140,6 +143,7 @@ func TestASurvivorFoundsItsGroupAgain(t *testing.T) {
 	must(t, nodes[1].config.Ballots.save(1, ballot{term: 5000}))
 	nodes[1].start(true)
 	nodes[1].awaitLeading()
+	eventually(t, "their old commands", func() bool { return nodes[1].applied.Load() == 5 })
 	nodes[1].commit(3)
 	survivor.commit(1)
 	if term := survivor.Term(); term != 1001 || survivor.applied.Load() != 6 {
