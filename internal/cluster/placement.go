@@ -209,7 +209,7 @@ func (rs *replicaSet) carryOut(f fate, l datadir.Label) (err error) {
 	if err != nil {
 		return err
 	}
-	return rs.host.Ballots.ForgetBefore(l.Group(), l.Generation+1)
+	return rs.host.Ballots.Retire(l.Group(), l.Generation)
 }
 
 const setAsideMessage = "the partition was recovered without this replica, whose files are set aside; delete them once they are of no use"

@@ -73,6 +73,15 @@ func (b *Ballots) ForgetBefore(group types.RaftGroup, generation types.Generatio
 	return b.store.DeleteRange(uint64(group), uint64(group))
 }
 
+// Retire is ForgetBefore for a member that has just ended, and whose successor has yet to start. So a
+// ballot that cannot be read is that member's too.
+func (b *Ballots) Retire(group types.RaftGroup, generation types.Generation) error {
+	if err := b.ForgetBefore(group, generation+1); !errors.Is(err, ErrLostState) {
+		return err
+	}
+	return b.store.DeleteRange(uint64(group), uint64(group))
+}
+
 // Generation returns the generation of the member that has last saved a group's ballot.
 func (b *Ballots) Generation(group types.RaftGroup) (types.Generation, error) {
 	saved, err := b.load(group)
@@ -92,6 +101,8 @@ func (b *Ballots) load(group types.RaftGroup) (ballot, error) {
 	var record raft.Log
 	if err := b.store.GetLog(uint64(group), &record); errors.Is(err, raft.ErrLogNotFound) {
 		return ballot{}, nil
+	} else if errors.Is(err, errChecksum) {
+		return ballot{}, fmt.Errorf("%w: %w", ErrLostState, err)
 	} else if err != nil {
 		return ballot{}, err
 	}

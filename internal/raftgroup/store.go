@@ -28,6 +28,8 @@ const (
 	sealSize    = 5
 )
 
+var errChecksum = errors.New("it fails its checksum")
+
 var (
 	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
 	checkpointKey = []byte("checkpoint")
@@ -174,7 +176,7 @@ func seal(data []byte, sum uint32) []byte {
 func unseal(sealed []byte, sum uint32) ([]byte, error) {
 	end := len(sealed) - sealSize
 	if end < 0 || crc32.Update(sum, castagnoli, sealed[:end+1]) != binary.BigEndian.Uint32(sealed[end+1:]) {
-		return nil, errors.New("it fails its checksum")
+		return nil, errChecksum
 	}
 	if sealed[end] != sealVersion {
 		return nil, fmt.Errorf("it has format %d, from a newer version of Highwater", sealed[end])
