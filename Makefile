@@ -1,6 +1,7 @@
 GO ?= go
 FUZZTIME ?= 10s
 TESTFLAGS ?=
+BENCHFLAGS ?=
 
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/tools/$(LINT_VERSION)/golangci-lint
@@ -12,7 +13,7 @@ MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_m
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { return 0; }' | \
 	$$($(GO) env CC) -include stdlib.h -x c -o /dev/null - 2>/dev/null && echo -race)
 
-.PHONY: build test test-clients test-franz-go bench-core lint fuzz docs clean help
+.PHONY: build test test-clients test-franz-go bench bench-core lint fuzz docs clean help
 
 build: ## Build bin/highwater-node and bin/highwater
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater-node ./cmd/node
