@@ -2,13 +2,20 @@ package repair
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
 	"highwater/internal/admin"
+	"highwater/internal/datadir"
 	"highwater/internal/testcluster"
 	"highwater/internal/types"
 )
@@ -95,6 +102,27 @@ func TestAReplicaThatLostItsEndDoesNotVote(t *testing.T) {
 	l.awaitLogged(shortened, "orders", rebuilt)
 	l.awaitWhole("orders")
 	l.expectRecords("orders", lines(0, records+1))
+}
+
+func TestAReplicaThatLostItsTermIsRebuilt(t *testing.T) {
+	l := start(t)
+	l.create("orders", 3)
+	n := l.Node(1)
+	n.Stop()
+	var label datadir.Label
+	text, err := os.ReadFile(l.disk(n, "orders").file("replica.json"))
+	must(t, errors.Join(err, json.Unmarshal(text, &label)))
+	ballots, err := raftboltdb.NewBoltStore(filepath.Join(n.Dir, "raft.db"))
+	must(t, err)
+	var ballot raft.Log
+	must(t, ballots.GetLog(uint64(label.Group()), &ballot))
+	ballot.Term ^= 4
+	must(t, errors.Join(ballots.StoreLog(&ballot), ballots.Close()))
+	l.StartAll()
+
+	l.awaitLogged(n, "orders", rebuilt)
+	l.awaitWhole("orders")
+	l.expectRecords("orders", lines(0, records))
 }
 
 // expectUnreadable checks how a partition with no good copy of one offset reports that, and that it
