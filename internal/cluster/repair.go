@@ -42,6 +42,7 @@ type repairs struct {
 // attempt is one try at a repair, in a goroutine of its own.
 type attempt struct {
 	started time.Time
+	hurried bool
 	cancel  context.CancelFunc
 	done    chan struct{}
 	err     error // set before done is closed
@@ -76,9 +77,8 @@ func (rs *replicaSet) startRepair(ctx context.Context, s *slot) bool {
 		return false
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	a := &attempt{started: time.Now(), cancel: cancel, done: make(chan struct{})}
+	a := &attempt{started: time.Now(), hurried: s.repairs.hurried.Swap(false), cancel: cancel, done: make(chan struct{})}
 	s.repairs.current = a
-	s.repairs.hurried.Store(false)
 	go func() {
 		a.err = rs.repair(ctx, s)
 		rs.repairing.Release(1)
@@ -107,7 +107,10 @@ func (rs *replicaSet) concludeRepair(s *slot) {
 		r.pause, s.retryAt = minRepairPause, time.Time{}
 		return
 	}
-	r.pause = min(max(2*r.pause, minRepairPause), maxRepairPause)
+	if !a.hurried { // or a scrub would leave the longest pause behind
+		r.pause *= 2
+	}
+	r.pause = min(max(r.pause, minRepairPause), maxRepairPause)
 	if r.refusal.Load() == nil {
 		// Each attempt reads the damaged segments again, which is not to keep a serving disk busy.
 		r.pause = max(r.pause, 10*r.ended.Sub(a.started))

@@ -58,9 +58,14 @@ const trimmed = 12
 // prepare returns a stopped cluster with a topic for each injury.
 func prepare(t *testing.T) lab {
 	l := start(t, testcluster.Set("log.retention.check.interval.ms", "50"))
+	var topics []string
 	for _, i := range injuries {
-		l.create(i.name, 3, smallSegments)
-		l.highwater("topic", "trim", i.name, "--partition", "0", "--before", fmt.Sprint(trimmed))
+		l.CreateTopic(i.name, 1, 3, smallSegments)
+		topics = append(topics, i.name)
+	}
+	l.produce(0, records, marker, topics...)
+	for _, topic := range topics {
+		l.highwater("topic", "trim", topic, "--partition", "0", "--before", fmt.Sprint(trimmed))
 	}
 	for _, i := range injuries {
 		l.disk(l.Node(1), i.name).await("manifest")
@@ -162,7 +167,7 @@ func TestDamageToACompactedLog(t *testing.T) {
 	}
 	for topic := range harm {
 		l.CreateTopic(topic, 1, 3, smallSegments, "cleanup.policy=compact", "min.cleanable.dirty.ratio=0")
-		l.produce(topic, 0, records+20, key)
+		l.produce(0, records+20, key, topic)
 		awaitCompacted(topic)
 	}
 

@@ -34,7 +34,7 @@ const (
 	frameHeader   = 56
 )
 
-// records is how many a test's topic has. With smallSegments they fill six segments and part of a seventh.
+// records is how many a test's topic has. With smallSegments they fill several segments.
 const (
 	records       = 60
 	smallSegments = "segment.bytes=4096"
@@ -72,19 +72,25 @@ func lines(from, end int) string {
 func (l lab) create(topic string, replicas int, settings ...string) {
 	l.t.Helper()
 	l.CreateTopic(topic, 1, replicas, settings...)
-	l.produce(topic, 0, records, marker)
+	l.produce(0, records, marker, topic)
 }
 
-func (l lab) produce(topic string, from, end int, key func(offset int) string) {
+func (l lab) produce(from, end int, key func(offset int) string, topics ...string) {
 	l.t.Helper()
 	client := l.Kafka(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), testcluster.Patience)
 	defer cancel()
 	for offset := from; offset < end; offset++ {
-		must(l.t, client.ProduceSync(ctx, &kgo.Record{Topic: topic, Key: []byte(key(offset)), Value: []byte(value(offset))}).FirstErr())
+		var round []*kgo.Record
+		for _, topic := range topics {
+			round = append(round, &kgo.Record{Topic: topic, Key: []byte(key(offset)), Value: []byte(value(offset))})
+		}
+		must(l.t, client.ProduceSync(ctx, round...).FirstErr())
 	}
-	l.WaitInSync(topic)
+	for _, topic := range topics {
+		l.WaitInSync(topic)
+	}
 }
 
 func (l lab) highwater(args ...string) string {

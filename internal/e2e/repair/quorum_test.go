@@ -142,7 +142,7 @@ func (l lab) expectUnreadable(topic string, offset int, files map[string][]byte)
 		l.t.Fatalf("the scrub found %+v, and the topic is\n%s", found, described)
 	}
 
-	l.produce(topic, records, records+1, marker)
+	l.produce(records, records+1, marker, topic)
 	l.expectRecords(topic, lines(offset+1, records+1), "--from", fmt.Sprint(want.End))
 	l.expectRecords(topic, lines(0, offset), "--max", fmt.Sprint(want.From))
 	for path, was := range files {
