@@ -23,6 +23,7 @@ type Node struct {
 	LeaderImbalanceCheck time.Duration
 
 	CacheBytes           int64
+	DirectIO             bool
 	MaxRequestBytes      int64
 	QueuedRequestBytes   int64
 	MaxDecompressedBytes int64
@@ -101,6 +102,11 @@ var ownTable = table[Node]{
 		key: "log.cache.bytes", initial: "32MiB",
 		doc:  "Memory for the newest entries of all partitions, which followers and consumers read most.",
 		bind: func(n *Node) value { return size(&n.CacheBytes, 0, units.TiB) },
+	},
+	{
+		key: "log.direct.io.enable", initial: "true",
+		doc:  "Whether reads and writes of 128 KiB or more go around the page cache, on Linux. That saves CPU, but consumers that lag then each read the disk.",
+		bind: func(n *Node) value { return boolean(&n.DirectIO) },
 	},
 	{
 		key: "log.retention.check.interval.ms", initial: "30s",
