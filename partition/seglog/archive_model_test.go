@@ -232,23 +232,20 @@ func (w *workload) install() error {
 
 // splice rebuilds some segments of the closed log: sparse if a checkpoint allows, or else dense.
 func (w *workload) splice() error {
-	segments := append(w.log.Segments(), Segment{})
-	if err := w.close(); err != nil {
+	segments := w.log.Segments()
+	if err := w.close(); err != nil || len(segments) < 2 {
 		return err
 	}
 	from, next := pickRun(w.r, segments)
-	p, end := w.promise, next
-	if next == 0 {
-		end = types.Index(len(p.entries) + 1)
-	}
-	how := patch{next: next, dense: next == 0 || next-1 > w.saved, prevTerm: p.entries[:from-1].last().Term}
+	p := w.promise
+	how := patch{next: next, dense: next-1 > w.saved, prevTerm: p.entries[:from-1].last().Term}
 	if !how.dense {
 		p.entries, p.floor = p.entries.thinned(w.r, from, next), max(p.floor, next-1)
 	} else if from <= w.floor {
 		return nil
 	}
 	return w.swapTo(p, func() error {
-		d, err := p.entries.draft(w.options.FS, from, end)
+		d, err := p.entries.draft(w.options.FS, from, next)
 		if err != nil {
 			return err
 		}

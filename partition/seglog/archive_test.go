@@ -290,14 +290,10 @@ func TestLostSegmentsAreRebuilt(t *testing.T) {
 	rebuild := func(fs vfs.FS, n int) {
 		d, err := m.draft(fs, s[n].First, s[n].Next)
 		must(t, err)
-		p := patch{dense: true, prevTerm: m[:s[n].First-1].last().Term}
-		if s[n].Sealed {
-			p.next = s[n].Next
-		}
-		must(t, splice(fs, testDir, d, p))
+		must(t, splice(fs, testDir, d, patch{next: s[n].Next, dense: true, prevTerm: m[:s[n].First-1].last().Term}))
 	}
 	for a := range s {
-		for b := a + 2; b < len(s); b++ {
+		for b := a + 2; b < len(s)-1; b++ {
 			fs := intact.without(names[a], names[b]).mount(t)
 			rebuild(fs, a)
 			refused(t, readFiles(t, fs)) // The other is still missed.

@@ -139,8 +139,8 @@ func (d *Draft) close() error {
 	return err
 }
 
-// seal makes the draft a durable segment that the one named next can follow, or the log's last if
-// that is zero. It fills in the header's name and salt. If it succeeds, the file is the caller's.
+// seal makes the draft a durable segment that the one named next can follow. It fills in the
+// header's name and salt. If it succeeds, the file is the caller's.
 func (d *Draft) seal(h segmentHeader, next segmentName) (*segment, error) {
 	if d.err != nil {
 		return nil, d.err
@@ -166,14 +166,9 @@ func (d *Draft) seal(h segmentHeader, next segmentName) (*segment, error) {
 
 // reach ends the draft just before the next segment.
 func (d *Draft) reach(next segmentName, sparse bool) error {
-	last := next == segmentName{}
 	switch {
-	case !sparse && (d.gaps || !last && (d.at.index != next.first || d.at.offset != next.base)):
+	case !sparse && (d.gaps || d.at.index != next.first || d.at.offset != next.base):
 		return errors.New("the draft lacks entries, which only a segment of the archive may")
-	case last && sparse:
-		return errors.New("the last segment cannot be a part of the archive")
-	case last:
-		return nil
 	case d.first >= next.first || d.at.index > next.first || d.at.offset > next.base:
 		return fmt.Errorf("the draft reaches entry %d and offset %d, but the next segment starts at entry %d and offset %d",
 			max(d.first, d.at.index-1), d.at.offset, next.first, next.base)

@@ -50,7 +50,7 @@ func (s *swap) runOffline() error {
 
 // patch says where and how a draft goes into a closed log.
 type patch struct {
-	// next is the start of the segment that follows the draft, or 0 if the draft ends the log.
+	// next is the start of the segment that follows the draft.
 	next types.Index
 	// dense says that the draft holds every entry as it was appended. If not, the floor rises to
 	// at least next-1, which an intact checkpoint must cover.
@@ -69,9 +69,6 @@ func splice(fs vfs.FS, dir string, d *Draft, p patch) error {
 		return err
 	}
 	s.from, s.next = d.first, p.next
-	if p.next == 0 {
-		s.next = endless
-	}
 	a, _ := findSegment(found.segments, s.from)
 	b, _ := findSegment(found.segments, s.next)
 	h, after, err := p.header(fs, found, found.segments[:a])
@@ -85,7 +82,7 @@ func splice(fs vfs.FS, dir string, d *Draft, p patch) error {
 	if err != nil {
 		return err
 	}
-	if !p.dense && p.next != 0 {
+	if !p.dense {
 		if s.raiseFloor(&after); c.Index < s.floor.Index {
 			return fmt.Errorf("%s has no checkpoint at entry %d or later, so it needs every entry up to there", dir, s.floor.Index)
 		}
@@ -114,9 +111,6 @@ func (p patch) header(fs vfs.FS, found *directory, before []*segment) (h, after 
 			return h, after, err
 		}
 		h.ordinal = prev.nextOrdinal()
-	}
-	if p.next == 0 {
-		return h, after, nil
 	}
 	next := found.segmentAt(p.next)
 	if next == nil {
