@@ -80,7 +80,7 @@ func (l *Log) fitting(entries []Entry) int {
 // write puts entries into the active segment with one call, and then publishes them.
 func (l *Log) write(entries []Entry) error {
 	s, at := l.activeSegment(), l.written.end
-	buffers := encodeFrames(entries, s.header.Load().salt, at.position, l.synced.last.Index)
+	buffers := encodeFrames(entries, s.header.Load().salt, at.position, l.durable())
 	if err := l.active.WriteAt(at.position, buffers...); err != nil {
 		return l.poison(err)
 	}
@@ -182,58 +182,4 @@ func (l *Log) activate(s *segment) error {
 	}
 	l.active = f
 	return nil
-}
-
-// Sync makes every appended entry durable.
-func (l *Log) Sync() error {
-	l.writeMu.Lock()
-	defer l.writeMu.Unlock()
-	if l.stopped != nil {
-		return l.stopped
-	}
-	return l.sync()
-}
-
-// syncThrough is Sync, but does not wait for the writer if entry i is durable already.
-func (l *Log) syncThrough(i types.Index) error {
-	l.mu.RLock()
-	durable := i <= l.synced.last.Index
-	l.mu.RUnlock()
-	if durable {
-		return nil
-	}
-	return l.Sync()
-}
-
-func (l *Log) sync() error {
-	if l.synced == l.written {
-		return nil
-	}
-	if err := l.active.Sync(); err != nil {
-		return l.poison(err)
-	}
-	l.mu.Lock()
-	l.synced = l.written
-	l.mu.Unlock()
-	if err := l.mark.set(l.synced.last.Index); err != nil {
-		return l.poison(err)
-	}
-	return nil
-}
-
-// poison stops the log, and drops what is not synced: the kernel may go on serving pages that it
-// failed to write, and they must not pass for durable when the log is opened again.
-func (l *Log) poison(cause error) error {
-	l.mu.Lock()
-	l.cutTo(l.synced)
-	l.mu.Unlock()
-	if l.active.Truncate(l.synced.end.position) == nil {
-		_ = l.active.Sync() // If the cut fails too, Open rewrites whatever is left.
-	}
-	return l.stop(cause)
-}
-
-func (l *Log) stop(cause error) error {
-	l.stopped = fmt.Errorf("%w: %w", ErrPoisoned, cause)
-	return l.stopped
 }

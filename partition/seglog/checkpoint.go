@@ -79,7 +79,7 @@ func (l *Log) saveCheckpoint(c Checkpoint) error {
 	if h.Term != c.Term {
 		return fmt.Errorf("the entry has term %d, not %d", h.Term, c.Term)
 	}
-	if err := l.syncThrough(c.Index); err != nil {
+	if err := l.SyncThrough(c.Index); err != nil {
 		return err
 	}
 

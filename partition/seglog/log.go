@@ -33,7 +33,7 @@ type Limits struct {
 // Log is the entries of one replica. It is safe for concurrent use, starts no goroutine, and
 // keeps two files open. Readers do not wait for writes or syncs.
 //
-// Locks are taken in this order: writeMu, saveMu, mu, the cache's.
+// Locks are taken in this order: writeMu, syncMu, saveMu, mu, the cache's.
 type Log struct {
 	fs            vfs.FS
 	dir           string
@@ -42,17 +42,22 @@ type Log struct {
 	cache         *logCache
 	recovered     Checkpoint
 
-	writeMu sync.Mutex // guards the next three fields, and is held for every append and truncation
-	active  vfs.File   // the last segment
-	mark    mark
-	stopped error // why no change is possible: ErrClosed, or a wrapped ErrPoisoned
+	writeMu sync.Mutex // guards stopped, and is held for every append and truncation
+	stopped error      // why no change is possible: ErrClosed, or a wrapped ErrPoisoned
+
+	// syncMu guards failed, and is held for every sync. That uses the two files only while there is
+	// something to sync, so the writer may change them once it has synced.
+	syncMu sync.Mutex
+	failed error    // why no sync can be trusted any more
+	active vfs.File // the last segment
+	mark   mark
 
 	// saveMu guards unfinished, and is held for every swap and every change to an index or checkpoint file.
 	saveMu     sync.Mutex
 	unfinished *swap // has taken effect in memory, but a disk error kept it from the files
 
-	// mu guards the rest, and is never held during I/O. The fields from written on change only
-	// with writeMu held too, so the writer reads them without mu.
+	// mu guards the rest, and is never held during I/O. Only the holder of writeMu changes
+	// written and closed, and so reads them without mu.
 	mu        sync.RWMutex
 	limits    Limits
 	committed types.Index // known from checkpoints

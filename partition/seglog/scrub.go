@@ -114,6 +114,9 @@ func (s *scrubber) checkMark() error {
 	if s.stopped != nil {
 		return s.stopped
 	}
+	if err := s.sync(); err != nil { // Else another sync may be writing the mark.
+		return err
+	}
 	path := filepath.Join(s.dir, markName)
 	_, err := readMark(s.fs, path)
 	bad, err := flaw(err, path, true)
