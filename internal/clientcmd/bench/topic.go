@@ -1,0 +1,39 @@
+package bench
+
+import (
+	"context"
+
+	"highwater/internal/types"
+)
+
+// Topic is a partitioned log under load.
+type Topic interface {
+	Partitions() int
+	// Spans returns what each partition holds.
+	Spans(ctx context.Context) ([]Span, error)
+	// NewSender returns a client with connections of its own.
+	NewSender(ctx context.Context, d Delivery) (Sender, error)
+	// Read passes on every record from the start of each span, also past its end, until each returns
+	// false or ctx ends. Calls of each do not overlap, and may not keep the value.
+	Read(ctx context.Context, from []Span, each func(Record) (more bool)) error
+}
+
+// Span is the offsets from Start up to End, which is not included.
+type Span struct{ Start, End types.Offset }
+
+// Record is a record that was read.
+type Record struct {
+	Partition types.PartitionID
+	Offset    types.Offset
+	Value     []byte
+	// Marker says that it holds no data, and only takes up an offset.
+	Marker bool
+}
+
+// Sender writes records, and keeps the order of those for one partition.
+type Sender interface {
+	// Bind returns a function that sends what value holds at the time, without waiting. The outcome
+	// goes to done, and only after that may the value change and be sent again.
+	Bind(value []byte, done func(error)) (send func(types.PartitionID))
+	Close()
+}
