@@ -22,6 +22,7 @@ build: ## Build bin/highwater-node and bin/highwater
 test: ## Run the tests, which need only Go
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
 	$(GO) test $(RACE) -timeout 20m $(TESTFLAGS) ./...
+	$(GO) test -C internal/bench $(RACE) -timeout 20m $(TESTFLAGS) ./...
 
 test-clients: $(KAFKAJS) ## Run seven Kafka clients and the examples against real nodes (see docs/clients.md)
 	$(GO) test -C $(SUITE) -count=1 -v -parallel 4 -timeout 15m -skip TestUpstream $(TESTFLAGS) .
@@ -32,6 +33,10 @@ test-franz-go: ## Run franz-go's own TestGroupETL against three nodes, plain and
 # Without npm, the suite says that it skips KafkaJS.
 $(KAFKAJS): $(SUITE)/drivers/javascript/package-lock.json
 	if command -v npm >/dev/null; then cd $(<D) && npm ci --no-audit --no-fund; fi
+
+bench: build ## Measure against JetStream, Kafka and the bare disk (see docs/benchmark.md; BENCHFLAGS=--help)
+	CGO_ENABLED=0 $(GO) build -C internal/bench -trimpath -o $(CURDIR)/bin/tools/ . github.com/nats-io/nats-server/v2
+	@bin/tools/bench run $(BENCHFLAGS)
 
 bench-core: ## Measure one partition's rate, memory and restart, then offset commits (see docs/performance.md)
 	$(GO) test -run '^$$' -bench OnePartition -benchtime 1x ./internal/e2e
