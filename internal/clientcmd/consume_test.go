@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"highwater/internal/testcluster"
 )
@@ -18,6 +19,9 @@ func (s shell) spawnPiped(line string) (*testcluster.Process, *os.File) {
 		s.Fatal(err)
 	}
 	s.Cleanup(func() { r.Close() })
+	if err := r.SetReadDeadline(time.Now().Add(testcluster.Patience)); err != nil {
+		s.Fatal(err)
+	}
 	defer w.Close()
 	cmd := s.cluster.Command(strings.Fields(line)...)
 	cmd.Stdout = w
