@@ -24,6 +24,7 @@ func App() *cli.App {
 			consumeCommand(),
 			groupCommand(),
 			clusterCommand(),
+			benchCommand(),
 			profileCommand(),
 		}, backupCommands()...),
 	}

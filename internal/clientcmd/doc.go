@@ -7,6 +7,7 @@
 //	produce   sending, and accounting for each record
 //	consume   reading and printing, alone or in a group
 //	groups    describing, resetting and deleting groups
+//	bench     load, its measurement and its checks
 //	profile   named sets of connection flags
 //
 // Data goes to stdout and messages to stderr. Usage is checked before the cluster is contacted.
