@@ -209,14 +209,8 @@ func TestALeaderWhoseDiskHangsStepsDown(t *testing.T) {
 	leader := f.nodes[0]
 	leader.fill(0, 3)
 	f.settle(f.nodes...)
-	release := make(chan struct{})
-	defer close(release)
-	leader.disk.SetHook(func(op memfs.Op) error {
-		if op.Name == "sync" {
-			<-release
-		}
-		return nil
-	})
+	leader.cut() // or the others may get the write while it syncs
+	defer close(leader.holdSyncs())
 	_, err := leader.send(values("hung"), AcksAll).Wait(f.ctx)
 	expectError(t, "the write", err, ErrOutcomeUnknown)
 	expectError(t, "the replica", leader.Err(), errDiskHung)

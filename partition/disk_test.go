@@ -119,6 +119,7 @@ func TestALeaderThatFailsToSyncStops(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 3)
 	a, b, c := f.nodes[0], f.nodes[1], f.nodes[2]
+	a.cut() // or the others may get the write while it syncs
 	a.failSyncs()
 	_, err := a.send(values("a"), AcksLeader).Wait(f.ctx)
 	expectError(t, "the write", err, ErrOutcomeUnknown)

@@ -89,30 +89,38 @@ func (s logStore) Load(entry *raft.Log) ([]byte, error) {
 
 // StoreLogs syncs before it returns, as Raft then counts this copy toward the majority.
 func (s logStore) StoreLogs(logs []*raft.Log) error {
-	r := s.r
-	entries, writes, err := r.prepare(logs)
-	if err == nil {
-		err = r.log.Append(entries)
+	if err := s.AppendLogs(logs); err != nil {
+		return err
 	}
-	if err == nil {
-		err = r.log.Sync()
-	}
-	if err == nil && len(writes) > 0 {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		for _, w := range writes {
-			w.stored()
-		}
-	}
-	return err
+	return s.SyncThrough(types.Index(logs[len(logs)-1].Index))
 }
 
-// prepare turns Raft's entries into the log's, and returns the writes that are among them.
-func (r *Replica) prepare(logs []*raft.Log) ([]seglog.Entry, []*Write, error) {
+// AppendLogs implements raftgroup.Overlap.
+func (s logStore) AppendLogs(logs []*raft.Log) error {
+	entries, err := s.r.prepare(logs)
+	if err != nil {
+		return err
+	}
+	return s.r.log.Append(entries)
+}
+
+// SyncThrough implements raftgroup.Overlap.
+func (s logStore) SyncThrough(index types.Index) error {
+	r := s.r
+	if err := r.log.SyncThrough(index); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lead.synced(index)
+	return nil
+}
+
+// prepare turns Raft's entries into the log's.
+func (r *Replica) prepare(logs []*raft.Log) ([]seglog.Entry, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	entries := make([]seglog.Entry, len(logs))
-	var writes []*Write
 	next := r.log.Last().NextOffset
 	for i, l := range logs {
 		e := &entries[i]
@@ -126,24 +134,22 @@ func (r *Replica) prepare(logs []*raft.Log) ([]seglog.Entry, []*Write, error) {
 			e.Kind = seglog.Kind(mark)
 		default:
 			e.Kind = seglog.KindEmpty // unless the write is still wanted, and admitted
-			if w := r.lead.sequence(token(value), e); w != nil {
-				writes = append(writes, w)
-			}
+			r.lead.sequence(token(value), e)
 		}
 		if e.Kind == seglog.KindRecords {
 			b, err := batch.Parse(e.Data)
 			if err != nil {
-				return nil, nil, fmt.Errorf("entry %d: %w", e.Index, err)
+				return nil, fmt.Errorf("entry %d: %w", e.Index, err)
 			}
 			if b.BaseOffset() < next { // only a restore leaves a gap
-				return nil, nil, fmt.Errorf("entry %d starts at offset %d, but the log ends at %d", e.Index, b.BaseOffset(), next)
+				return nil, fmt.Errorf("entry %d starts at offset %d, but the log ends at %d", e.Index, b.BaseOffset(), next)
 			}
 			next, e.MaxTimestamp = b.NextOffset(), b.MaxTimestamp()
 		}
 		e.NextOffset = next
 		r.appended.Add(int64(len(e.Data)))
 	}
-	return entries, writes, nil
+	return entries, nil
 }
 
 // DeleteRange cuts off a tail that a new leader has overruled. Raft may remove nothing else: the

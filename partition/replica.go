@@ -135,6 +135,7 @@ func (r *Replica) start(c Config) (err error) {
 		Ballots:         r.host.Ballots,
 		Log:             logStore{r},
 		Payloads:        logStore{r},
+		Overlap:         logStore{r},
 		Archive:         logStore{r},
 		Apply:           r.apply,
 		Recovered:       recovered,

@@ -128,12 +128,12 @@ func (w *Write) withdraw() {
 	delete(w.lead.queued, w.token)
 }
 
-// sequence fills the entry that Raft is about to append for a token, and returns its write. Here
+// sequence fills the entry that Raft is about to append for a token. Here
 // the order is final, so here a batch gets its offsets, or turns out to be a retry or out of order.
 // Those two leave the entry empty. The caller holds the replica's lock; l may be nil.
-func (l *Lead) sequence(t token, e *seglog.Entry) *Write {
+func (l *Lead) sequence(t token, e *seglog.Entry) {
 	if l == nil || l.term != e.Term || l.queued[t] == nil {
-		return nil
+		return
 	}
 	w := l.queued[t]
 	delete(l.queued, t)
@@ -152,7 +152,6 @@ func (l *Lead) sequence(t token, e *seglog.Entry) *Write {
 		e.Data = w.data
 	}
 	w.data = nil
-	return w
 }
 
 func (l *Lead) admit(w *Write, b batch.Batch) {
@@ -170,11 +169,20 @@ func (l *Lead) admit(w *Write, b batch.Batch) {
 	}
 }
 
-// stored says that the write's entry is in the leader's log. A retry or a refusal waits for the
-// commit whatever its acks, as it rests on earlier entries that may yet be lost.
-func (w *Write) stored() {
-	if w.acks != AcksAll && w.kind == seglog.KindRecords {
-		w.resolve(nil)
+// synced answers the writes up to an index that wait only for the leader's disk. A retry or a
+// refusal waits for the commit whatever its acks, as it rests on earlier entries that may yet be
+// lost. The caller holds the replica's lock; l may be nil.
+func (l *Lead) synced(through types.Index) {
+	if l == nil {
+		return
+	}
+	for _, w := range l.appended {
+		if w.index > through {
+			break
+		}
+		if w.acks != AcksAll && w.kind == seglog.KindRecords {
+			w.resolve(nil)
+		}
 	}
 }
 

@@ -27,6 +27,9 @@ type Host interface {
 	// for the first time in this term.
 	Progressed(joined bool)
 
+	// Durable returns once the log is synced up to an index. A leader's may lag its appends.
+	Durable(index types.Index) error
+
 	// Floor returns the last entry that appends can no longer carry, or the zero Floor. It only rises.
 	Floor() Floor
 	// Reach reports whether the log holds a leader's floor. If not, it sets out to get it.

@@ -97,6 +97,8 @@ func (r *fakeRaft) Withholds(types.Member, *raft.AppendEntriesRequest) bool  { r
 func (r *fakeRaft) Pace(types.Member, *raft.AppendEntriesRequest, int) error { return nil }
 func (r *fakeRaft) Progressed(bool)                                          {}
 
+func (r *fakeRaft) Durable(types.Index) error { return nil }
+
 func (r *fakeRaft) Replicates(types.Term, types.Member) bool {
 	r.replicates.Add(1)
 	return !r.deposed.Load()

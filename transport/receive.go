@@ -28,6 +28,12 @@ func (m *Mesh) serveRaft(ctx context.Context, from types.NodeID, kind frameKind,
 		return e.obey(ctx, rt.sender(from), req).encode(), nil
 	case *raft.AppendEntriesRequest:
 		skipArchived(req, e.host.Floor())
+		v := e.deliver(ctx, req)
+		// Raft skips entries that it has, and this replica may have appended those as the leader.
+		if v.accepted && e.host.Durable(types.Index(lastProven(req))) != nil {
+			v = verdict{}
+		}
+		return v.encode(), nil
 	}
 	return e.deliver(ctx, request).encode(), nil
 }

@@ -57,6 +57,10 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 			return e.summon(to, req, resp)
 		}
 		v, err := e.sendAppend(to, req, size)
+		if err == nil && v.accepted {
+			// Raft has counted the leader's copy already, so it must not hear of another until that is true.
+			err = e.host.Durable(types.Index(lastProven(req)))
+		}
 		if err == nil {
 			e.host.Progressed(e.noteAppend(to.Member, req, v, asked))
 			*resp = raft.AppendEntriesResponse{Term: v.term, Success: v.accepted, LastLog: v.lastIndex, NoRetryBackoff: v.noBackoff}

@@ -133,8 +133,12 @@ func (c *Cluster) start(ctx context.Context) error {
 }
 
 func (c *Cluster) open() error {
+	files := vfs.OS
+	if c.settings.DirectIO {
+		files = vfs.Direct
+	}
 	c.replicas = replicaSet{dir: c.dir, logger: c.logger, host: &partition.Host{
-		FS:       vfs.OS,
+		FS:       files,
 		Cache:    seglog.NewCache(c.settings.CacheBytes),
 		Mesh:     c.mesh,
 		Ballots:  c.ballots,

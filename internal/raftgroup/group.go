@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -56,6 +57,8 @@ type Config struct {
 	Log        Log
 	// Payloads is for a Log whose entries come without their data, and nil otherwise.
 	Payloads transport.Payloads
+	// Overlap, if set, lets a leader sync its Log while it replicates.
+	Overlap Overlap
 	// Archive is for a partition's Log, and nil otherwise.
 	Archive Archive
 	// Apply gets committed commands and configurations, in order. An error stops the Group.
@@ -108,6 +111,7 @@ type Group struct {
 	progressed  notify.Signal
 	roster      atomic.Pointer[Roster]
 	stalls      atomic.Int32 // writes that are overdue
+	syncing     sync.WaitGroup
 	pacer       pacer
 }
 
@@ -196,6 +200,7 @@ func (g *Group) Fail(cause error) {
 func (g *Group) Stop() {
 	g.Fail(ErrStopped)
 	_ = g.raft.Shutdown().Error() // always nil
+	g.syncing.Wait()
 }
 
 // Context ends once the instance has failed or stopped.

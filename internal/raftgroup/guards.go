@@ -80,6 +80,9 @@ func (l guardedLog) beyondEnd(index uint64) bool {
 func (l guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
 func (l guardedLog) StoreLogs(entries []*raft.Log) error {
+	if l.g.overlaps(entries) {
+		return l.g.appendAndSyncLater(entries)
+	}
 	return l.g.write("append to the log", func() error { return l.g.config.Log.StoreLogs(entries) })
 }
 

@@ -32,9 +32,9 @@ var All = []Mutant{
 		Name: "no-fsync", Doc: "a replica counts records as stored without syncing them",
 		Faults: "power-all", CaughtBy: check.LostWrite,
 		file:   "partition/logstore.go",
-		before: "r.log.Sync()",
+		before: "r.log.SyncThrough(index)",
 		// Raft's own entries are still synced. A group that forgets its members only gets stuck.
-		after: "func() error { if entries[0].Kind == seglog.KindRecords { return nil }; return r.log.Sync() }()",
+		after: "func() error { if r.log.Last().Kind == seglog.KindRecords { return nil }; return r.log.SyncThrough(index) }()",
 	},
 	{
 		Name: "early-ack", Doc: "the leader acknowledges before the commit",
