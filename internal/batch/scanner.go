@@ -134,7 +134,16 @@ func (s *scanner) byte() byte {
 	return 0
 }
 
+// varint has a short way for one or two bytes, which nearly all lengths and deltas take.
 func (s *scanner) varint(maxBytes int) int64 {
+	if b := s.chunk; len(b) >= 2 && s.left >= 2 && b[0]&b[1] < 0x80 {
+		v, n := int64(b[0]), 1
+		if v >= 0x80 {
+			v, n = v&0x7f|int64(b[1])<<7, 2
+		}
+		s.chunk, s.left = b[n:], s.left-int64(n)
+		return v>>1 ^ -(v & 1)
+	}
 	var v uint64
 	for i := range maxBytes {
 		b := s.byte()
