@@ -20,9 +20,8 @@ type shell struct {
 	cluster *testcluster.Cluster
 }
 
-// startShell keeps records for ever, since tests give them timestamps of long ago.
 func startShell(t *testing.T, opts ...testcluster.Option) shell {
-	return shell{t, testcluster.Start(t, append(opts, testcluster.Set("log.retention.ms", "-1"))...)}
+	return shell{t, testcluster.Start(t, opts...)}
 }
 
 // subtest shares the cluster, whose start costs more than most subtests.

@@ -37,7 +37,7 @@ func (c topicClient) followLeader(cluster *testcluster.Cluster) (topicClient, in
 
 func TestLeaderEpochs(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady, noExpiry)
+	cluster := testcluster.Start(t, steady)
 	c, first := newTopic(t, cluster, 1).followLeader(cluster)
 	c.store(0, idempotent(0, 0))
 
@@ -77,7 +77,7 @@ func TestLeaderEpochs(t *testing.T) {
 
 func TestWithANodeDown(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady, noExpiry, testcluster.Set("replica.lag.time.max.ms", "1s"))
+	cluster := testcluster.Start(t, steady, testcluster.Set("replica.lag.time.max.ms", "1s"))
 	c := newTopic(t, cluster, 1, "min.insync.replicas=3")
 	down := cluster.Others(c.leader)[0]
 	down.Kill()
@@ -100,7 +100,7 @@ func TestWithANodeDown(t *testing.T) {
 
 func TestWithoutAMajority(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, steady, noExpiry, testcluster.Set("raft.election.timeout.ms", "2s"))
+	cluster := testcluster.Start(t, steady, testcluster.Set("raft.election.timeout.ms", "2s"))
 	c := newTopic(t, cluster, 1)
 	c.store(0, plain("committed"))
 	for _, follower := range cluster.Others(c.leader) {

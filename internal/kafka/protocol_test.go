@@ -19,7 +19,7 @@ import (
 // TestProtocol speaks to three real nodes. Its parts share them, and each makes its own topics.
 func TestProtocol(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, steady, noExpiry, testcluster.Racks("a", "b", "c"),
+	c := testcluster.Start(t, steady, testcluster.Racks("a", "b", "c"),
 		testcluster.Set("log.roll.ms", "1h"), testcluster.Set("message.max.decompressed.bytes", "2MiB"))
 	for name, test := range map[string]func(*testing.T, *testcluster.Cluster){
 		"ApiVersions": testAPIVersions, "Metadata": testMetadata, "DescribeCluster": testDescribeCluster, "Admin": testAdmin,
@@ -36,9 +36,6 @@ func TestProtocol(t *testing.T) {
 
 // steady keeps leaders where they are, since a raw client does not follow them.
 var steady = testcluster.Set("auto.leader.rebalance.enable", "false")
-
-// noExpiry keeps the tests' batches, whose timestamps are older than the default retention.
-var noExpiry = testcluster.Set("log.retention.ms", "-1")
 
 // versionsOf returns the versions of an API that the table lists.
 func versionsOf(key kmsg.Key) (versions []int16) {

@@ -57,6 +57,7 @@ func New(t testing.TB, opts ...Option) *Cluster {
 	t.Helper()
 	o := options{nodes: 3}
 	Set("group.initial.rebalance.delay.ms", "0")(&o)
+	Set("log.retention.ms", "-1")(&o) // tests give records fixed timestamps, which are long past
 	if level := os.Getenv(logVariable); level != "" {
 		o.flags = append(o.flags, "--log-level", level)
 	}
