@@ -6,7 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"highwater/internal/diskspace"
+	"github.com/hashicorp/raft"
+
 	"highwater/internal/notify"
 	"highwater/internal/types"
 	"highwater/internal/wire"
@@ -26,7 +27,7 @@ type pulse struct {
 	reluctant bool // it would rather not lead
 }
 
-// beatBatch is the beats that leave for a peer together.
+// beatBatch is beats that somebody waits for, apart from any roll. They leave for a peer together.
 type beatBatch struct {
 	beats  []beat
 	wanted []context.Context // of each beat
@@ -54,13 +55,14 @@ func (q *beatQueue) add(ctx context.Context, b beat) (*beatBatch, int) {
 	return q.next, len(q.next.beats) - 1
 }
 
+// take returns nil if nobody waits.
 func (q *beatQueue) take() *beatBatch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	batch := q.next
 	q.next = nil
 	if batch == nil {
-		return &beatBatch{done: make(chan struct{})}
+		return nil
 	}
 	for i, ctx := range batch.wanted {
 		if ctx.Err() != nil {
@@ -101,74 +103,98 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	return batch.pulses[i], nil
 }
 
-// beatLoop sends a batch at each tick, even an empty one: its answer shows that the peer is up,
-// and how much room it has.
+// beatLoop calls the roll at each tick, and sends the beats that are waiting.
 func (p *peer) beatLoop(ctx context.Context) {
 	tick := time.NewTicker(p.mesh.beatInterval)
 	defer tick.Stop()
+	var last *roll
 	for {
 		select {
 		case <-tick.C:
+			last = p.callRoll(ctx, last)
 		case <-p.beats.urgent:
 		case <-ctx.Done():
 			return
 		}
-		batch := p.beats.take()
-		var reply []byte
-		reply, batch.err = p.links[laneControl].request(ctx, p.mesh.sessionTimeout, kindBeats, encodeBeats(batch.beats))
-		if batch.err == nil {
-			var disk diskspace.Level
-			disk, batch.pulses, batch.err = decodePulses(reply, len(batch.beats))
-			p.disk.Store(uint32(disk))
+		if batch := p.beats.take(); batch != nil {
+			batch.pulses, batch.err = p.sendBeats(ctx, batch.beats)
+			close(batch.done)
 		}
-		close(batch.done)
 	}
 }
 
-func (m *Mesh) serveBeats(from types.NodeID, body []byte) ([]byte, error) {
-	beats, err := decodeBeats(body)
+func (p *peer) sendBeats(ctx context.Context, beats []beat) ([]pulse, error) {
+	var w wire.Writer
+	writeBeats(&w, beats)
+	reply, err := p.links[laneControl].request(ctx, p.mesh.sessionTimeout, kindBeats, w.Encoded())
 	if err != nil {
 		return nil, err
 	}
-	var w wire.Writer
-	w.Byte(byte(m.disk.Level()))
-	for _, b := range beats {
-		var answer pulse
-		if e := m.endpoint(b.route); e != nil {
-			answer = e.receiveBeat(b.sender(from), b.term)
-		}
-		w.Uint(answer.instance)
-		w.Uint(uint64(answer.term))
-		w.Bool(answer.reluctant)
+	r := wire.NewReader(reply)
+	pulses := readPulses(r, len(beats))
+	return pulses, r.Finish()
+}
+
+func (m *Mesh) serveBeats(from types.NodeID, body []byte) ([]byte, error) {
+	r := wire.NewReader(body)
+	beats := readBeats(r)
+	if err := r.Finish(); err != nil {
+		return nil, err
 	}
+	var w wire.Writer
+	writePulses(&w, m.receiveBeats(from, beats, nil))
 	return w.Encoded(), nil
 }
 
-func encodeBeats(beats []beat) []byte {
-	var w wire.Writer
-	w.Count(len(beats))
-	for _, b := range beats {
-		b.encode(&w)
-		w.Uint(uint64(b.term))
+// receiveBeats answers beats, which may be those of a roll.
+func (m *Mesh) receiveBeats(from types.NodeID, beats []beat, in *roll) []pulse {
+	pulses := make([]pulse, len(beats))
+	for i, b := range beats {
+		if e := m.endpoint(b.route); e != nil {
+			pulses[i] = e.receiveBeat(b.sender(from), b.term, in)
+		}
 	}
-	return w.Encoded()
+	return pulses
 }
 
-func decodeBeats(body []byte) ([]beat, error) {
-	r := wire.NewReader(body)
+// receiveBeat passes a beat on as Raft's heartbeat only if it is news.
+func (e *Endpoint) receiveBeat(leader types.Member, term types.Term, in *roll) pulse {
+	answer := pulse{instance: e.instance, term: e.host.Term(), reluctant: e.host.Reluctant()}
+	e.noteLeader(leader, term, in)
+	if term > answer.term || term == answer.term && !e.host.KnowsLeader() {
+		e.offer(&raft.AppendEntriesRequest{RPCHeader: rpcHeader(leader), Term: uint64(term)})
+	}
+	return answer
+}
+
+func writeBeats(w *wire.Writer, beats []beat) {
+	w.Count(len(beats))
+	for _, b := range beats {
+		b.encode(w)
+		w.Uint(uint64(b.term))
+	}
+}
+
+func readBeats(r *wire.Reader) []beat {
 	beats := make([]beat, r.Count(4))
 	for i := range beats {
 		beats[i] = beat{decodeRoute(r), types.Term(r.Uint())}
 	}
-	return beats, r.Finish()
+	return beats
 }
 
-func decodePulses(body []byte, count int) (diskspace.Level, []pulse, error) {
-	r := wire.NewReader(body)
-	disk := diskspace.Level(r.Byte())
+func writePulses(w *wire.Writer, pulses []pulse) {
+	for _, p := range pulses {
+		w.Uint(p.instance)
+		w.Uint(uint64(p.term))
+		w.Bool(p.reluctant)
+	}
+}
+
+func readPulses(r *wire.Reader, count int) []pulse {
 	pulses := make([]pulse, count)
 	for i := range pulses {
 		pulses[i] = pulse{r.Uint(), types.Term(r.Uint()), r.Bool()}
 	}
-	return disk, pulses, r.Finish()
+	return pulses
 }

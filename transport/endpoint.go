@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -17,6 +21,12 @@ import (
 type Host interface {
 	// Term returns the term that the instance has saved. It rises before any vote in it is granted.
 	Term() types.Term
+	// Role returns Raft's state, which is that of a follower until the instance runs.
+	Role() raft.RaftState
+	// KnowsLeader reports whether Raft names a leader, which may be the instance itself.
+	KnowsLeader() bool
+	// Members returns the latest configuration. It is only called once the instance runs.
+	Members() (voters, learners []types.Member)
 	// Replicates reports whether the instance still leads in a term, with a member in its group.
 	Replicates(term types.Term, to types.Member) bool
 	// Reluctant reports whether the instance would rather not be handed the leadership.
@@ -67,15 +77,21 @@ type Endpoint struct {
 	ctx    context.Context // ends at Cut
 	cancel context.CancelCauseFunc
 
-	mu        sync.Mutex // guards the fields below
+	changed notify.Signal // see Changed
+	stirred notify.Signal // a parked append may have something to say
+
+	mu        sync.Mutex // guards the fields below; taken before the mesh's
 	term      types.Term // in which followers was gathered
 	followers map[types.Member]*follower
+	end       Position // of the log, with the entries that are being stored
+	begun     bool
+	season    season
+	leader    leadership
+	campaign  *campaign // nil unless one is under way
+	restUntil time.Time // no campaign starts before
 }
 
-var (
-	_ raft.Transport   = (*Endpoint)(nil)
-	_ raft.WithPreVote = (*Endpoint)(nil)
-)
+var _ raft.Transport = (*Endpoint)(nil)
 
 // Endpoint routes a group's messages to a new Raft instance. Payloads may be nil.
 func (m *Mesh) Endpoint(group types.RaftGroup, generation types.Generation, host Host, payloads Payloads) *Endpoint {
@@ -91,7 +107,14 @@ func (m *Mesh) Endpoint(group types.RaftGroup, generation types.Generation, host
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endpoints[group] = e
+	m.changes.Add(1)
 	return e
+}
+
+func (m *Mesh) allEndpoints() []*Endpoint {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.AppendSeq(make([]*Endpoint, 0, len(m.endpoints)), maps.Values(m.endpoints))
 }
 
 func (m *Mesh) endpoint(rt route) *Endpoint {
@@ -114,6 +137,7 @@ func (e *Endpoint) Cut(cause error) {
 	defer e.mesh.mu.Unlock()
 	if e.mesh.endpoints[e.group] == e {
 		delete(e.mesh.endpoints, e.group)
+		e.mesh.changes.Add(1)
 	}
 }
 

@@ -70,6 +70,7 @@ func newPair(t *testing.T) *pair {
 type fakeRaft struct {
 	*Endpoint
 	currentTerm atomic.Uint64
+	leads       atomic.Bool
 	deposed     atomic.Bool
 	stalled     atomic.Bool
 	floor       atomic.Uint64
@@ -85,10 +86,14 @@ func newFakeRaft(t *testing.T, m *Mesh, group types.RaftGroup) *fakeRaft {
 	return r
 }
 
-func (r *fakeRaft) Term() types.Term { return types.Term(r.currentTerm.Load()) }
-func (r *fakeRaft) Reluctant() bool  { return false }
-func (r *fakeRaft) Stalled() bool    { return r.stalled.Load() }
-func (r *fakeRaft) Floor() Floor     { return Floor{types.Index(r.floor.Load()), 2} }
+func (r *fakeRaft) Term() types.Term  { return types.Term(r.currentTerm.Load()) }
+func (r *fakeRaft) Reluctant() bool   { return false }
+func (r *fakeRaft) Stalled() bool     { return r.stalled.Load() }
+func (r *fakeRaft) Floor() Floor      { return Floor{types.Index(r.floor.Load()), 2} }
+func (r *fakeRaft) KnowsLeader() bool { return false }
+func (r *fakeRaft) Members() (voters, learners []types.Member) {
+	return []types.Member{member(1), member(2)}, nil
+}
 func (r *fakeRaft) Reach(_ types.Member, f Floor) bool {
 	r.summoned.Add(1)
 	return r.Floor().Index >= f.Index
@@ -98,6 +103,13 @@ func (r *fakeRaft) Pace(types.Member, *raft.AppendEntriesRequest, int) error { r
 func (r *fakeRaft) Progressed(bool)                                          {}
 
 func (r *fakeRaft) Durable(types.Index) error { return nil }
+
+func (r *fakeRaft) Role() raft.RaftState {
+	if r.leads.Load() {
+		return raft.Leader
+	}
+	return raft.Follower
+}
 
 func (r *fakeRaft) Replicates(types.Term, types.Member) bool {
 	r.replicates.Add(1)

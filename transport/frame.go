@@ -28,6 +28,7 @@ const (
 	kindTimeoutNow frameKind = 7
 	kindCall       frameKind = 8
 	kindReach      frameKind = 9
+	kindRoll       frameKind = 10
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -45,6 +46,9 @@ func (l *link) run(ctx context.Context) {
 		started := time.Now()
 		err := l.connect(ctx)
 		l.peer.linkDown(ctx, l.lane, err)
+		if l.lane == laneControl && errors.Is(err, syscall.ECONNREFUSED) {
+			l.peer.noteRefusal(started)
+		}
 		if time.Since(started) > maxRedialPause {
 			pause = minRedialPause
 		}

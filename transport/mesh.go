@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -36,6 +37,9 @@ type Mesh struct {
 	disk            *diskspace.Watcher
 	logger          hclog.Logger
 	changed         notify.Signal
+	changes         atomic.Uint64 // rises after any endpoint has come, gone or changed
+	rolls           sync.Map      // the last *roll that each node has called here
+	bereaved        chan struct{} // poked when a peer's process is found to have ended
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -59,6 +63,7 @@ func NewMesh(c Config) *Mesh {
 		beatInterval:    min(c.ElectionTimeout/10, 100*time.Millisecond),
 		disk:            c.Disk,
 		logger:          c.Logger,
+		bereaved:        make(chan struct{}, 1),
 		self:            c.Self,
 		peers:           map[types.NodeID]*peer{},
 		endpoints:       map[types.RaftGroup]*Endpoint{},
@@ -68,6 +73,7 @@ func NewMesh(c Config) *Mesh {
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	context.AfterFunc(m.ctx, func() { _ = c.Listener.Close() })
 	m.running.Go(func() { m.acceptLoop(c.Listener) })
+	m.running.Go(func() { m.watch(m.ctx) })
 	return m
 }
 

@@ -95,12 +95,12 @@ func TestGarbageCostsOnlyItsConnection(t *testing.T) {
 	a, b := newMesh(t, 1, "c"), newMesh(t, 2, "c")
 	b.Handle("echo", echo)
 	connect(t, a, b)
-	flipped := frame(kindBeats, encodeBeats(nil))
+	flipped := frame(kindBeats, []byte{0})
 	flipped[len(flipped)-1] ^= 1
 	for name, input := range map[string][]byte{
 		"HTTP":                []byte("GET / HTTP/1.1\r\n\r\n"),
 		"a huge hello":        append([]byte(magic), bytes.Repeat([]byte{0xff}, frameHeaderSize)...),
-		"another cluster":     append(greeting("d", laneControl), frame(kindBeats, encodeBeats(nil))...),
+		"another cluster":     append(greeting("d", laneControl), frame(kindBeats, []byte{0})...),
 		"a huge frame":        append(greeting("c", laneBulk), bytes.Repeat([]byte{0x7f}, frameHeaderSize)...),
 		"a flipped bit":       append(greeting("c", laneControl), flipped...),
 		"an unknown kind":     append(greeting("c", laneControl), frame(99)...),
@@ -167,7 +167,8 @@ func FuzzMessages(f *testing.F) {
 	m.Handle("echo", echo)
 	f.Add(byte(kindAppend), encodedAppend(appendOf(3, 9, 1, 20)))
 	f.Add(byte(kindVote), ballot{6, 7, 5, true}.encode(route{}))
-	f.Add(byte(kindBeats), encodeBeats([]beat{{route{1, life{2, 1}, life{3, 0}}, 4}}))
+	f.Add(byte(kindBeats), []byte("\x01\x01\x02\x02\x03\x00\x04"))
+	f.Add(byte(kindRoll), rollCall{id: 1, beats: []beat{{route{1, life{2, 1}, life{3, 0}}, 4}}}.encode())
 	f.Add(byte(kindCall), []byte("\x04echo\x01body"))
 	f.Add(byte(kindHello), hello{1, 1, laneBulk, Identity{Cluster: "c", Listed: []types.NodeID{1}}}.encode())
 	f.Add(byte(kindReply), verdict{1, 2, true, 3, false}.encode())
@@ -175,7 +176,7 @@ func FuzzMessages(f *testing.F) {
 		_, _ = m.serveRequest(t.Context(), inboundKey{node: 1}, frameKind(kind), bytes.Clone(body))
 		_, _ = decodeHello(body)
 		_, _ = decodeVerdict(body)
-		_, _, _ = decodePulses(body, 2)
+		_, _ = decodeRollAnswer(body, 2)
 		if _, _, request, err := decodeRaft(1, kindAppend, body); err == nil {
 			req := request.(*raft.AppendEntriesRequest)
 			if req.LeaderCommitIndex > req.PrevLogEntry+uint64(len(req.Entries)) || len(req.Entries) > MaxAppendEntries {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -24,7 +25,8 @@ type peer struct {
 	links [laneCount]*link
 	bulk  *semaphore.Weighted // bytes of entries in flight
 	beats beatQueue
-	disk  atomic.Uint32 // its diskspace.Level, as it last said
+	disk  atomic.Uint32             // its diskspace.Level, as it last said
+	gone  atomic.Pointer[time.Time] // when it was last known to have no process
 
 	ctx    context.Context // ends when the peer is removed, or the Mesh closed
 	cancel context.CancelFunc

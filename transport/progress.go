@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -24,6 +25,8 @@ type follower struct {
 	Progress
 	instance uint64
 	answered time.Time // when the last message that it answered in this term was sent
+	roll     *roll     // the last that it answered, which may have been repeated since
+	parked   bool      // it has all that there is, for as long as it answers
 	told     uint64    // the highest commit index that it has taken
 	refused  bool      // the last append
 
@@ -33,12 +36,22 @@ type follower struct {
 	goalTime time.Time
 }
 
+func (f *follower) lastAnswer() time.Time { return f.roll.latest(f.answered) }
+
+func (f *follower) progress() Progress {
+	p := f.Progress
+	if f.parked {
+		p.CaughtUp = later(p.CaughtUp, f.lastAnswer())
+	}
+	return p
+}
+
 // Progress returns what is known of a follower in a term of this instance's leadership.
 func (e *Endpoint) Progress(term types.Term, m types.Member) Progress {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if f := e.followers[m]; f != nil && e.term == term {
-		return f.Progress
+		return f.progress()
 	}
 	return Progress{}
 }
@@ -52,11 +65,14 @@ func (e *Endpoint) heard(m types.Member, term, theirs types.Term, instance uint6
 	if term < e.term || e.followers == nil {
 		return nil
 	}
+	f := e.followers[m]
+	if f != nil && (theirs > term || f.instance != instance) {
+		e.unpark(f)
+	}
 	if theirs > term {
 		delete(e.followers, m) // so that the next append goes out, and brings Raft the news
 		return nil
 	}
-	f := e.followers[m]
 	if f == nil {
 		f = &follower{instance: instance}
 		e.followers[m] = f
@@ -105,25 +121,6 @@ func (e *Endpoint) noteAppend(m types.Member, req *raft.AppendEntriesRequest, v 
 	return wasBehind && !f.CaughtUp.IsZero()
 }
 
-// saysNothingNew reports whether an append can be answered here, as those of an idle group can.
-// The answer renews the leader's lease, so it needs a recent sign of life from that very replica.
-func (e *Endpoint) saysNothingNew(m types.Member, req *raft.AppendEntriesRequest) bool {
-	if len(req.Entries) > 0 {
-		return false
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	f := e.followers[m]
-	if f == nil || f.refused || e.term != types.Term(req.Term) || f.Match != types.Index(req.PrevLogEntry) ||
-		f.told < req.LeaderCommitIndex || time.Since(f.answered) > e.mesh.signOfLife() {
-		return false
-	}
-	if req.LeaderCommitIndex > 0 {
-		f.CaughtUp = later(f.CaughtUp, f.answered)
-	}
-	return true
-}
-
 // probing reports whether the leader has yet to find where a follower's log agrees with its own.
 func (e *Endpoint) probing(m types.Member, term types.Term) bool {
 	e.mu.Lock()
@@ -132,22 +129,23 @@ func (e *Endpoint) probing(m types.Member, term types.Term) bool {
 	return f != nil && e.term == term && f.refused
 }
 
-// signOfLife is how long an answer counts as recent. Long election timeouts make heartbeats rare,
-// and the in-sync set must not depend on those.
-func (m *Mesh) signOfLife() time.Duration { return min(m.electionTimeout/2, 500*time.Millisecond) }
-
 func (e *Endpoint) beat(ctx context.Context, to target, term types.Term, urgent bool) (pulse, error) {
 	asked := time.Now()
 	p, err := to.peer.beat(ctx, beat{to.route, term}, urgent)
 	if err != nil {
 		return pulse{}, err
 	}
+	e.notePulse(to.Member, term, p, asked, nil)
+	return p, nil
+}
+
+// notePulse records a follower's answer to a beat, which may be part of a roll.
+func (e *Endpoint) notePulse(m types.Member, term types.Term, p pulse, asked time.Time, in *roll) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if f := e.heard(to.Member, term, p.term, p.instance, asked); f != nil {
-		f.Reluctant = p.reluctant
+	if f := e.heard(m, term, p.term, p.instance, asked); f != nil {
+		f.Reluctant, f.roll = p.reluctant, cmp.Or(in, f.roll)
 	}
-	return p, nil
 }
 
 // ErrUnconfirmed means that a majority did not vouch for a leader.

@@ -60,25 +60,15 @@ func TestAFollowerUnderSteadyLoadStaysCaughtUp(t *testing.T) {
 func TestWhichEmptyAppendsAreAnsweredLocally(t *testing.T) {
 	p := newPair(t)
 	p.exchange(appendOf(10, 10, 1), 10)
-	local := func(req *raft.AppendEntriesRequest, answered time.Time) bool {
-		p.leader.mu.Lock()
-		p.leader.followers[member(2)].answered = answered
-		p.leader.mu.Unlock()
-		return p.leader.saysNothingNew(member(2), req)
-	}
-	fresh := time.Now().Add(patience)
-	if !local(appendOf(11, 10), fresh) {
+	if !p.leader.park(member(2), appendOf(11, 10)) {
 		t.Error("an append that says nothing new is sent")
 	}
-	if local(appendOf(11, 11), fresh) {
+	if p.leader.park(member(2), appendOf(11, 11)) {
 		t.Error("a new commit index is not sent")
-	}
-	if local(appendOf(11, 10), time.Now().Add(-patience)) {
-		t.Error("a silent follower renews the lease")
 	}
 	p.follower = newFakeRaft(t, p.follower.mesh, testGroup)
 	must(t, p.leader.Confirm(testContext(t), 5, []types.Member{member(2)}))
-	if local(appendOf(11, 10), fresh) {
+	if p.leader.park(member(2), appendOf(11, 10)) {
 		t.Error("a follower that has restarted is not told the commit index again")
 	}
 }
@@ -162,42 +152,6 @@ func TestADeposedLeaderCannotStartAnElection(t *testing.T) {
 	}
 }
 
-func TestHeartbeatsOfManyGroupsShareMessagesAndConnections(t *testing.T) {
-	const groups = 2000
-	a, b := newMesh(t, 1, "c"), newMesh(t, 2, "c")
-	connect(t, a, b)
-	start := make(chan struct{})
-	var beating sync.WaitGroup
-	var followers []*fakeRaft
-	for group := range types.RaftGroup(groups) {
-		leader := newFakeRaft(t, a, group)
-		followers = append(followers, newFakeRaft(t, b, group)) // none reads its inbox, as if busy
-		beating.Go(func() {
-			<-start
-			var resp raft.AppendEntriesResponse
-			if err := leader.AppendEntries(raft.ServerID(member(2).String()), "", &raft.AppendEntriesRequest{Term: 5}, &resp); err != nil || !resp.Success {
-				t.Errorf("the heartbeat of group %d gave %+v, %v", group, resp, err)
-			}
-		})
-	}
-	close(start)
-	beating.Wait()
-
-	for _, f := range followers {
-		if len(f.inbox) != 1 {
-			t.Fatalf("group %d did not get its heartbeat", f.group)
-		}
-	}
-	control := a.peers[2].links[laneControl]
-	control.mu.Lock()
-	defer control.mu.Unlock()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if control.lastID > groups/4 || len(b.inbound) != int(laneCount) {
-		t.Fatalf("%d heartbeats took %d messages on %d connections", groups, control.lastID, len(b.inbound))
-	}
-}
-
 func TestARefusedFollowerIsProbedWithoutEntries(t *testing.T) {
 	p := newPair(t)
 	done := p.send(member(2), appendOf(10, 20, 1000))
@@ -225,7 +179,7 @@ func TestADeposedLeaderSendsNoEntries(t *testing.T) {
 func TestNobodyHasCaughtUpWhileTheCommitIndexIsUnknown(t *testing.T) {
 	p := newPair(t)
 	p.exchange(appendOf(10, 0, 1), 10)
-	p.leader.saysNothingNew(member(2), appendOf(11, 0))
+	p.leader.park(member(2), appendOf(11, 0))
 	if progress := p.leader.Progress(5, member(2)); !progress.CaughtUp.IsZero() {
 		t.Fatalf("progress is %+v", progress)
 	}
@@ -248,5 +202,55 @@ func TestABeatThatIsNoLongerWantedDoesNotLeave(t *testing.T) {
 	stop()
 	if got := q.take().beats; !slices.Equal(got, []beat{{}, live}) {
 		t.Fatalf("the batch holds %+v", got)
+	}
+}
+
+func TestARollOfIdleGroupsIsRepeatedWithoutThem(t *testing.T) {
+	const groups = 2000
+	a, b := newMesh(t, 1, "c"), newMesh(t, 2, "c")
+	var leaders, followers []*fakeRaft
+	for group := range types.RaftGroup(groups) {
+		leader := newFakeRaft(t, a, group)
+		leader.leads.Store(true)
+		leaders, followers = append(leaders, leader), append(followers, newFakeRaft(t, b, group)) // none reads its inbox, as if busy
+	}
+	connect(t, a, b)
+	// heard returns when a group's two ends last heard of each other, and when the follower last got a beat.
+	heard := func(group int) (both, beat time.Time) {
+		l, f := leaders[group], followers[group]
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if record := l.followers[member(2)]; record != nil {
+			both = slices.MinFunc([]time.Time{record.lastAnswer(), f.leader.roll.latest(f.leader.heard)}, time.Time.Compare)
+		}
+		return both, f.leader.heard
+	}
+	await := func(what string, holds func() bool) {
+		for ctx := testContext(t); !holds(); {
+			if !notify.Sleep(ctx, time.Millisecond) {
+				t.Fatal("gave up waiting for", what)
+			}
+		}
+	}
+	for group, f := range followers {
+		await("a repeat", func() bool { both, beat := heard(group); return both.After(beat) })
+		if len(f.inbox) != 1 {
+			t.Fatalf("group %d was not told of its leader", group)
+		}
+	}
+
+	leaders[0].Cut(nil)
+	followers[1].Cut(nil)
+	for range 2 { // a roll may have been on its way
+		since := time.Now()
+		await("the others to be heard", func() bool { both, _ := heard(2); return both.After(since) })
+	}
+	live, _ := heard(2)
+	for group := range 2 {
+		if both, _ := heard(group); !both.Before(live) {
+			t.Errorf("the roll still vouches for group %d", group)
+		}
 	}
 }

@@ -19,14 +19,20 @@ func (m *Mesh) serveRaft(ctx context.Context, from types.NodeID, kind frameKind,
 	if e == nil {
 		return verdict{}.encode(), nil
 	}
-	// Raft obeys an order to stand for election from whichever leader, however long deposed.
-	if kind == kindTimeoutNow && (term < e.host.Term() || e.host.Reluctant()) {
-		return verdict{instance: e.instance}.encode(), nil
-	}
 	switch req := request.(type) {
 	case summons:
+		e.noteLeader(rt.sender(from), term, nil)
 		return e.obey(ctx, rt.sender(from), req).encode(), nil
+	case *raft.RequestPreVoteRequest:
+		return e.answerPoll(ctx, rt.sender(from), req).encode(), nil
+	case *raft.TimeoutNowRequest:
+		// Raft obeys an order to stand for election from whichever leader, however long deposed.
+		if term < e.host.Term() || e.host.Reluctant() {
+			return verdict{instance: e.instance}.encode(), nil
+		}
+		return e.stand(ctx).encode(), nil
 	case *raft.AppendEntriesRequest:
+		e.noteLeader(rt.sender(from), term, nil)
 		skipArchived(req, e.host.Floor())
 		v := e.deliver(ctx, req)
 		// Raft skips entries that it has, and this replica may have appended those as the leader.
@@ -98,17 +104,4 @@ func (e *Endpoint) verdictOf(response any) verdict {
 		v.accepted = true
 	}
 	return v
-}
-
-// receiveBeat passes a beat on as Raft's heartbeat, unless a message is waiting for Raft already.
-func (e *Endpoint) receiveBeat(leader types.Member, term types.Term) pulse {
-	answer := pulse{instance: e.instance, term: e.host.Term(), reluctant: e.host.Reluctant()}
-	if term >= answer.term {
-		heartbeat := &raft.AppendEntriesRequest{RPCHeader: rpcHeader(leader), Term: uint64(term)}
-		select {
-		case e.inbox <- raft.RPC{Command: heartbeat, RespChan: make(chan raft.RPCResponse, 1)}:
-		default:
-		}
-	}
-	return answer
 }

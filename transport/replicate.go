@@ -13,9 +13,10 @@ import (
 const maxAppendBytes = 4 << 20
 
 var (
-	errDeposed  = errors.New("the leader has been deposed")
-	errStalled  = errors.New("the leader's disk does not answer")
-	errWithheld = errors.New("the follower has no room")
+	errDeposed   = errors.New("the leader has been deposed")
+	errStalled   = errors.New("the leader's disk does not answer")
+	errHeartbeat = errors.New("the roll takes the place of heartbeats")
+	errWithheld  = errors.New("the follower has no room")
 )
 
 // AppendEntries implements raft.Transport.
@@ -27,22 +28,20 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *ra
 	if err != nil {
 		return err
 	}
-	// Raft sends heartbeats while its main loop waits for the disk, and so would lead for good.
+	// Its followers are to elect another, so they must not hear of it.
 	if e.host.Stalled() {
 		return errStalled
 	}
 	term := types.Term(req.Term)
 	if isHeartbeat(req) {
-		p, err := e.beat(e.ctx, to, term, false)
-		resp.Term, resp.Success = uint64(p.term), p.term <= term
-		return err
+		return errHeartbeat
 	}
 	// A deposed leader's replication runs on for a moment, and may have read a log that its
 	// successor was rewriting. The term rises before any entry changes.
 	if e.host.Term() != term {
 		return errDeposed
 	}
-	if !e.belowFloor(req) && e.saysNothingNew(to.Member, req) {
+	if !e.belowFloor(req) && e.park(to.Member, req) {
 		*resp = raft.AppendEntriesResponse{Term: req.Term, Success: true, LastLog: req.PrevLogEntry}
 		return nil
 	}
@@ -123,10 +122,21 @@ func (e *Endpoint) sendAppend(to target, req *raft.AppendEntriesRequest, size in
 
 // awaitReturn waits until a follower answers again, and reports false if it is no longer wanted.
 func (e *Endpoint) awaitReturn(to target, term types.Term) bool {
-	for e.ctx.Err() == nil && e.host.Replicates(term, to.Member) {
-		if _, err := e.beat(e.ctx, to, term, false); err == nil {
-			return true
+	for {
+		changed, peersChanged := e.changed.Next(), e.mesh.Changed()
+		if e.ctx.Err() != nil || !e.host.Replicates(term, to.Member) {
+			return false
+		}
+		if _, up := to.peer.state(); up {
+			if _, err := e.beat(e.ctx, to, term, false); err == nil {
+				return true
+			}
+			continue
+		}
+		select {
+		case <-changed:
+		case <-peersChanged:
+		case <-e.ctx.Done():
 		}
 	}
-	return false
 }

@@ -140,6 +140,8 @@ func (m *Mesh) forgetInbound(key inboundKey, c *conn) {
 // serveRequest returns the reply. An error means that the peer broke the protocol.
 func (m *Mesh) serveRequest(ctx context.Context, from inboundKey, kind frameKind, body []byte) ([]byte, error) {
 	switch kind {
+	case kindRoll:
+		return m.serveRoll(from.node, body)
 	case kindBeats:
 		return m.serveBeats(from.node, body)
 	case kindAppend, kindVote, kindPreVote, kindTimeoutNow, kindReach:

@@ -12,36 +12,39 @@ import (
 	"highwater/internal/types"
 )
 
-// RequestVote implements raft.Transport.
+const minAskPause = 2 * time.Millisecond
+
+// RequestVote implements raft.Transport. It asks until the voter answers or the election is over:
+// Raft asks only once, and the replicas of a new partition or a restarted cluster come up moments apart.
 func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	v, err := e.canvass(id, kindVote, ballot{req.Term, req.LastLogIndex, req.LastLogTerm, req.LeadershipTransfer})
-	resp.Term, resp.Granted = v.term, v.accepted
-	return err
-}
-
-// RequestPreVote implements raft.WithPreVote. Without it Raft would silently skip the pre-vote, and
-// a node that returns from a partition would depose every leader.
-func (e *Endpoint) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	v, err := e.canvass(id, kindPreVote, ballot{term: req.Term, lastIndex: req.LastLogIndex, lastTerm: req.LastLogTerm})
-	resp.Term, resp.Granted = v.term, v.accepted
-	return err
-}
-
-// canvass asks until the voter answers or the election is over. Raft asks only once, and the
-// replicas of a new partition or a restarted cluster come up moments apart.
-func (e *Endpoint) canvass(id raft.ServerID, kind frameKind, b ballot) (verdict, error) {
-	to, err := e.resolve(id)
+	voter, err := types.ParseMember(string(id))
 	if err != nil {
-		return verdict{}, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(e.ctx, 2*e.mesh.electionTimeout)
 	defer cancel()
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, maxRedialPause) {
-		v, err := to.ask(ctx, laneControl, kind, b.encode(to.route))
-		if err == nil || !notify.Sleep(ctx, pause) || uint64(e.host.Term()) > b.term {
-			return v, err
+	for pause := minAskPause; ; pause = min(2*pause, maxRedialPause) {
+		v, err := e.ask(ctx, voter, kindVote, ballot{req.Term, req.LastLogIndex, req.LastLogTerm, req.LeadershipTransfer})
+		if err == nil || !notify.Sleep(ctx, pause) || uint64(e.host.Term()) > req.Term || e.host.KnowsLeader() {
+			resp.Term, resp.Granted = v.term, v.accepted
+			return err
 		}
 	}
+}
+
+// ask puts a question to a voter, once there is a connection to its node. Thousands of groups may be
+// asking a node that is down, so they wait for its return rather than try again and again.
+func (e *Endpoint) ask(ctx context.Context, voter types.Member, kind frameKind, b ballot) (verdict, error) {
+	var to target
+	err := e.mesh.Await(ctx, func() bool {
+		var unknown error
+		to, unknown = e.target(voter)
+		return unknown == nil && to.peer.links[laneControl].connected()
+	})
+	if err != nil {
+		return verdict{}, err
+	}
+	return to.ask(ctx, laneControl, kind, b.encode(to.route))
 }
 
 // TimeoutNow implements raft.Transport.

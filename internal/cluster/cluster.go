@@ -155,16 +155,15 @@ func (c *Cluster) open() error {
 		return fmt.Errorf("%w; %s", err, datadir.HowToRebuild)
 	}
 	err = c.metadata.start(raftgroup.Config{
-		Generation:      era,
-		Disk:            c.disk,
-		StallTimeout:    c.settings.DiskTimeout,
-		Mesh:            c.mesh,
-		Ballots:         c.ballots,
-		Founders:        c.dir.Identity.Founders,
-		ElectionTimeout: c.settings.ElectionTimeout,
-		Reluctant:       c.resigning.Load,
-		Campaign:        c.Self() == c.mesh.Self().Listed[0],
-		Logger:          c.logger.With("group", "metadata"),
+		Generation:   era,
+		Disk:         c.disk,
+		StallTimeout: c.settings.DiskTimeout,
+		Mesh:         c.mesh,
+		Ballots:      c.ballots,
+		Founders:     c.dir.Identity.Founders,
+		Reluctant:    c.resigning.Load,
+		Campaign:     c.Self() == c.mesh.Self().Listed[0],
+		Logger:       c.logger.With("group", "metadata"),
 	}, c.dir.Metadata)
 	if err != nil {
 		return fmt.Errorf("cannot start the metadata group: %w; %s", err, datadir.HowToRebuild)

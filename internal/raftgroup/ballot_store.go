@@ -107,6 +107,7 @@ func (s *ballotStore) save(next ballot) error {
 	_ = s.g.write("save the term and vote", func() error { return s.g.config.Ballots.save(s.g.config.ID, next) })
 	s.saved = next
 	s.term.Store(next.term)
+	s.g.endpoint.Changed()
 	return nil
 }
 

@@ -70,7 +70,6 @@ type Config struct {
 	// FirstTerm is the term of that entry. Zero stands for 1.
 	FirstTerm types.Term
 
-	ElectionTimeout time.Duration
 	// CommitTimeout is how soon followers hear of a commit when no further entry follows it.
 	CommitTimeout time.Duration
 	// Campaign makes the instance ask for votes at once. That cannot depose a live leader.
@@ -130,29 +129,36 @@ func Start(c Config) (*Group, error) {
 	g.ctx = g.endpoint.Context()
 
 	snapshots := &recoverySnapshot{recovery: c.Recovered}
-	g.raft, err = raft.NewRaft(g.raftConfig(), stateMachine{g}, guardedLog{g}, g.ballot, snapshots, g.endpoint)
+	last, err := lastEntry(c.Log)
+	if err == nil {
+		g.endpoint.Appending(positionOf(&last))
+		g.raft, err = raft.NewRaft(g.raftConfig(), stateMachine{g}, guardedLog{g}, g.ballot, snapshots, g.endpoint)
+	}
 	if err != nil {
 		g.Fail(fmt.Errorf("start Raft: %w", err))
 		return nil, g.Err()
 	}
 	snapshots.withdrawn.Store(true)
-	close(g.started)
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		switch o.Data.(type) {
 		case raft.RaftState, raft.LeaderObservation:
+			g.endpoint.Changed()
 			g.roleChanged.Notify()
 		}
 		return false
 	}))
-	if c.Campaign {
-		g.campaign()
-	}
+	close(g.started)
+	g.endpoint.Begin(c.Campaign)
 	if err := g.Err(); err != nil {
 		g.Stop()
 		return nil, err
 	}
 	return g, nil
 }
+
+// never turns one of Raft's timers off. They would wake each idle instance many times a second, and
+// could not start an election before a lease has run out. The transport keeps the time instead.
+const never = 100 * 365 * 24 * time.Hour
 
 func (g *Group) raftConfig() *raft.Config {
 	// The library logs every retry of every group. We log what changed instead.
@@ -163,9 +169,10 @@ func (g *Group) raftConfig() *raft.Config {
 	return &raft.Config{
 		ProtocolVersion:          raft.ProtocolVersionMax,
 		LocalID:                  raft.ServerID(g.self.String()),
-		HeartbeatTimeout:         g.config.ElectionTimeout + 1, // see campaign
-		ElectionTimeout:          g.config.ElectionTimeout + 1,
-		LeaderLeaseTimeout:       g.config.ElectionTimeout,
+		HeartbeatTimeout:         never,
+		ElectionTimeout:          never,
+		LeaderLeaseTimeout:       never,
+		PreVoteDisabled:          true, // the transport polls the voters before it lets Raft stand
 		CommitTimeout:            g.config.CommitTimeout,
 		MaxAppendEntries:         transport.MaxAppendEntries,
 		BatchApplyCh:             true,
@@ -175,16 +182,6 @@ func (g *Group) raftConfig() *raft.Config {
 		NoSnapshotRestoreOnStart: true,
 		NoLegacyTelemetry:        true,
 		Logger:                   logger,
-	}
-}
-
-// campaign fires the follower's election timer now, which Raft does whenever that timeout is
-// lowered. A follower that has heard from no leader then starts a pre-vote.
-func (g *Group) campaign() {
-	lowered := g.raft.ReloadableConfig()
-	lowered.HeartbeatTimeout = g.config.ElectionTimeout
-	if err := g.raft.ReloadConfig(lowered); err != nil {
-		g.Fail(fmt.Errorf("start an election: %w", err))
 	}
 }
 
@@ -232,7 +229,7 @@ func (g *Group) Leads(term types.Term) bool {
 }
 
 // Campaigning reports whether the instance is asking for votes.
-func (g *Group) Campaigning() bool { return g.raft.State() == raft.Candidate }
+func (g *Group) Campaigning() bool { return g.endpoint.Campaigning() }
 
 // Leader returns the node that this instance takes for the leader, or NoNode.
 func (g *Group) Leader() types.NodeID {

@@ -19,8 +19,8 @@ import (
 	"highwater/transport"
 )
 
-// These tests also pin the behaviours of hashicorp/raft that the package relies on. The election
-// timeout is an hour, so nothing in them can happen by a timer.
+// These tests also pin the behaviours of hashicorp/raft that the package relies on. Unless a test says
+// otherwise the election timeout is an hour, so nothing can happen by a timer.
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -37,10 +37,12 @@ func eventually(t *testing.T, what string, holds func() bool) {
 type spiedLog struct {
 	*raft.InmemStore
 	lowestRead atomic.Uint64
+	reads      atomic.Int64
 	stall      sync.Mutex
 }
 
 func (l *spiedLog) GetLog(index uint64, entry *raft.Log) error {
+	l.reads.Add(1)
 	if index < l.lowestRead.Load() {
 		l.lowestRead.Store(index)
 	}
@@ -70,17 +72,21 @@ func (n *testNode) converge(wanted Roster) {
 }
 
 func newNode(t *testing.T, m types.Member, address string, founders []types.Member) *testNode {
+	return newTimedNode(t, m, address, founders, time.Hour)
+}
+
+func newTimedNode(t *testing.T, m types.Member, address string, founders []types.Member, electionTimeout time.Duration) *testNode {
 	l, err := net.Listen("tcp", address)
 	must(t, err)
 	mesh := transport.NewMesh(transport.Config{
 		Self:     transport.Identity{Cluster: "c", Member: m, PeerAddress: l.Addr().String()},
-		Listener: l, ElectionTimeout: time.Hour, SessionTimeout: time.Hour, Logger: hclog.NewNullLogger(),
+		Listener: l, ElectionTimeout: electionTimeout, SessionTimeout: time.Hour, Logger: hclog.NewNullLogger(),
 	})
 	t.Cleanup(mesh.Close)
 	n := &testNode{t: t, log: &spiedLog{InmemStore: raft.NewInmemStore()}}
 	n.config = Config{
 		ID: 1, Mesh: mesh, Ballots: NewBallots(newStore(t)), Log: n.log, Founders: founders,
-		ElectionTimeout: time.Hour, CommitTimeout: 10 * time.Millisecond, Logger: hclog.NewNullLogger(),
+		CommitTimeout: 10 * time.Millisecond, Logger: hclog.NewNullLogger(),
 		Reluctant: func() bool { return false },
 		Apply: func(entries []*raft.Log) error {
 			for _, e := range entries {
@@ -223,7 +229,7 @@ func TestRecoveryStartsAtTheCheckpointAndFollowersStillGetEveryEntry(t *testing.
 	if lowest := leader.log.lowestRead.Load(); lowest <= 292 {
 		t.Fatalf("the start read entry %d", lowest)
 	}
-	leader.campaign()
+	leader.endpoint.Begin(true)
 	leader.awaitLeading()
 	nodes[2].start(false)
 	eventually(t, "each to apply every command once", func() bool { return leader.applied.Load() == 300 && nodes[2].applied.Load() == 300 })

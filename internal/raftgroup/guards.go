@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -61,14 +62,7 @@ func (l guardedLog) GetLog(index uint64, entry *raft.Log) error {
 	return nil
 }
 
-func (g *Group) isLeader() bool {
-	select {
-	case <-g.started:
-		return g.raft.State() == raft.Leader
-	default:
-		return false
-	}
-}
+func (g *Group) isLeader() bool { return (*host)(g).Role() == raft.Leader }
 
 // beyondEnd reports whether an entry that was not found is rightly absent. It looks twice, as a
 // deposed leader's replication can race with its log being cut and filled again.
@@ -80,10 +74,15 @@ func (l guardedLog) beyondEnd(index uint64) bool {
 func (l guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
 func (l guardedLog) StoreLogs(entries []*raft.Log) error {
+	l.g.endpoint.Appending(positionOf(entries[len(entries)-1]))
 	if l.g.overlaps(entries) {
 		return l.g.appendAndSyncLater(entries)
 	}
 	return l.g.write("append to the log", func() error { return l.g.config.Log.StoreLogs(entries) })
+}
+
+func positionOf(entry *raft.Log) transport.Position {
+	return transport.Position{Index: types.Index(entry.Index), Term: types.Term(entry.Term)}
 }
 
 func (l guardedLog) DeleteRange(first, last uint64) error {
@@ -108,6 +107,7 @@ func (g *Group) watchForStall() (done func()) {
 	}
 	overdue := time.AfterFunc(g.config.StallTimeout, func() {
 		g.stalls.Add(1)
+		g.endpoint.Changed()
 		if g.isLeader() && g.config.OnStall != nil {
 			g.config.OnStall(g)
 		}
@@ -115,6 +115,7 @@ func (g *Group) watchForStall() (done func()) {
 	return func() {
 		if !overdue.Stop() {
 			g.stalls.Add(-1)
+			g.endpoint.Changed()
 		}
 	}
 }
@@ -128,6 +129,9 @@ func (m stateMachine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.L
 
 func (m stateMachine) ApplyBatch(entries []*raft.Log) []any {
 	_ = m.g.write("apply committed entries", func() error { return m.g.config.Apply(entries) }) // the owner sees Done
+	if slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration }) {
+		m.g.endpoint.Changed()
+	}
 	return make([]any, len(entries))
 }
 

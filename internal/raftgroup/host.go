@@ -1,6 +1,8 @@
 package raftgroup
 
 import (
+	"github.com/hashicorp/raft"
+
 	"highwater/internal/diskspace"
 	"highwater/internal/types"
 	"highwater/transport"
@@ -12,6 +14,36 @@ type host Group
 func (h *host) Term() types.Term       { return (*Group)(h).Term() }
 func (h *host) Stalled() bool          { return h.stalls.Load() > 0 }
 func (h *host) Floor() transport.Floor { return h.config.Archive.Floor() }
+
+func (h *host) running() bool {
+	select {
+	case <-h.started:
+		return true
+	default:
+		return false
+	}
+}
+
+func (h *host) Role() raft.RaftState {
+	if !h.running() {
+		return raft.Follower
+	}
+	return h.raft.State()
+}
+
+func (h *host) KnowsLeader() bool {
+	if !h.running() {
+		return false
+	}
+	address, _ := h.raft.LeaderWithID()
+	return address != ""
+}
+
+func (h *host) Members() (voters, learners []types.Member) {
+	<-h.started
+	roster := (*Group)(h).Roster()
+	return roster.Voters, roster.Learners
+}
 
 func (h *host) Reach(leader types.Member, floor transport.Floor) bool {
 	return h.config.Archive.Reach(leader, floor)

@@ -1,0 +1,177 @@
+package transport
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"highwater/internal/notify"
+	"highwater/internal/types"
+)
+
+// leadership is what an instance has heard of the last leader that it knew.
+type leadership struct {
+	types.Member
+	term  types.Term // zero if there was none
+	heard time.Time
+	roll  *roll
+}
+
+// season is a stretch of time in which an instance has kept its term, and has led or has not.
+type season struct {
+	term    types.Term
+	leading bool
+	// due is when the instance gives up, unless it has heard of a majority or of a leader by then.
+	due time.Time
+}
+
+// watch stands in for the timers of every Raft instance on the node. It deposes leaders that a
+// majority no longer answers, and starts campaigns where no leader is heard. Nothing but progress
+// depends on when it does so.
+func (m *Mesh) watch(ctx context.Context) {
+	for {
+		now := time.Now()
+		next := now.Add(m.electionTimeout / 2)
+		for _, e := range m.allEndpoints() {
+			if due := e.review(now); due.After(now) && due.Before(next) {
+				next = due
+			}
+		}
+		wait := max(time.Until(next), m.stagger()) // many that are due moments apart share a round
+		expected := time.Now().Add(wait)
+		select {
+		case <-time.After(wait):
+		case <-m.bereaved:
+		case <-ctx.Done():
+			return
+		}
+		// If it was this process that stood still, the peers get a chance to be heard first.
+		if time.Since(expected) > m.electionTimeout/4 && !notify.Sleep(ctx, 2*m.beatInterval) {
+			return
+		}
+	}
+}
+
+// review acts if the instance has waited long enough, and returns until when it may still wait.
+func (e *Endpoint) review(now time.Time) time.Time {
+	term, leading := e.leading()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.begun {
+		return time.Time{}
+	}
+	if s := e.season; s.term != term || s.leading != leading {
+		e.beginSeason(term, leading, now)
+	}
+	if leading {
+		due := later(e.season.due, e.majorityHeard(term, now).Add(e.mesh.electionTimeout))
+		if !now.Before(due) {
+			e.offer(leaderless(term))
+		}
+		return due
+	}
+	due := e.season.due
+	if e.leader.term >= term && e.leader.term > 0 {
+		due = e.leaderExpiry()
+	}
+	if due = later(due, e.restUntil); !now.Before(due) {
+		e.startCampaign(term, true)
+	}
+	return due
+}
+
+// beginSeason needs e.mu held. Those who wait for a leader differ by chance, as they do in Raft.
+func (e *Endpoint) beginSeason(term types.Term, leading bool, now time.Time) {
+	patience := e.mesh.electionTimeout
+	if !leading {
+		patience += rand.N(patience)
+	}
+	e.season = season{term, leading, now.Add(patience)}
+	if e.campaign != nil && e.campaign.term != term {
+		e.campaign.cancel()
+	}
+}
+
+// majorityHeard returns the latest time as of which a majority has answered the leader of a term.
+// The caller holds e.mu.
+func (e *Endpoint) majorityHeard(term types.Term, now time.Time) time.Time {
+	voters, _ := e.host.Members()
+	heard := make([]time.Time, 0, 8)
+	for _, m := range voters {
+		if m == e.self {
+			heard = append(heard, now)
+		} else if f := e.followers[m]; f != nil && e.term == term {
+			heard = append(heard, f.lastAnswer())
+		}
+	}
+	if majority := len(voters)/2 + 1; len(heard) >= majority {
+		slices.SortFunc(heard, time.Time.Compare)
+		return heard[len(heard)-majority]
+	}
+	return time.Time{}
+}
+
+// leaderExpiry returns when the last leader counts as lost: after a silence, or as soon as its node
+// is known to have no process. The caller holds e.mu.
+func (e *Endpoint) leaderExpiry() time.Time {
+	heard := e.leader.roll.latest(e.leader.heard)
+	if p, err := e.mesh.peer(e.leader.Node); err == nil {
+		if gone := p.gone.Load(); gone != nil && gone.After(heard) {
+			return heard
+		}
+	}
+	return heard.Add(e.mesh.electionTimeout)
+}
+
+// liveLeader returns the leader that the instance still hears, if it does. The caller holds e.mu.
+func (e *Endpoint) liveLeader() (types.Member, bool) {
+	return e.leader.Member, e.leader.term > 0 && e.leader.term >= e.host.Term() && time.Now().Before(e.leaderExpiry())
+}
+
+// noteLeader records a message from the leader of a term, which may be part of a roll.
+func (e *Endpoint) noteLeader(leader types.Member, term types.Term, in *roll) {
+	now := time.Now()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if term < e.host.Term() || term < e.leader.term {
+		return
+	}
+	if in == nil && term == e.leader.term {
+		in = e.leader.roll
+	}
+	e.leader, e.restUntil = leadership{leader, term, now, in}, time.Time{}
+	if e.campaign != nil {
+		e.campaign.cancel()
+	}
+}
+
+// noteRefusal says that nothing listens at the peer's address. With its own connection gone too,
+// which a firewall on the way there would not explain, its process has ended.
+func (p *peer) noteRefusal(dialled time.Time) {
+	m := p.mesh
+	m.mu.RLock()
+	heard := m.inbound[inboundKey{p.id, laneControl}] != nil
+	m.mu.RUnlock()
+	if !heard {
+		p.gone.Store(&dialled)
+		notify.Poke(m.bereaved)
+	}
+}
+
+// leaderless is a heartbeat of a term that names no leader. Raft then raises its term to that one,
+// stops leading, and forgets who leads. If its term is higher already, it does nothing. Raft may do
+// any of these at any time, so no moment is unsafe for it.
+func leaderless(term types.Term) *raft.AppendEntriesRequest {
+	return &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: uint64(term)}
+}
+
+// offer gives Raft a message unless another is waiting for it, and does not wait for the answer.
+func (e *Endpoint) offer(request any) {
+	select {
+	case e.inbox <- raft.RPC{Command: request, RespChan: make(chan raft.RPCResponse, 1)}:
+	default:
+	}
+}
