@@ -103,15 +103,13 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	return batch.pulses[i], nil
 }
 
-// beatLoop calls the roll at each tick, and sends the beats that are waiting.
+// beatLoop sends the beats that are waiting at each tick.
 func (p *peer) beatLoop(ctx context.Context) {
 	tick := time.NewTicker(p.mesh.beatInterval)
 	defer tick.Stop()
-	var last *roll
 	for {
 		select {
 		case <-tick.C:
-			last = p.callRoll(ctx, last)
 		case <-p.beats.urgent:
 		case <-ctx.Done():
 			return

@@ -13,6 +13,13 @@ import (
 	"highwater/internal/types"
 )
 
+// Thousands of elections at once would all take so long, and delay the rolls so much, that they
+// would time out and start more. These bound the work that is in hand, and the rest waits its turn.
+const (
+	maxElections   = 128
+	maxPollsToPeer = 64
+)
+
 // campaign is one attempt to get elected. It polls the voters, which is Raft's pre-vote, and has the
 // instance stand only if a majority would vote for it. A voter that hears a leader would not, so a
 // replica that has merely lost touch deposes nobody.
@@ -54,20 +61,21 @@ func (e *Endpoint) startCampaign(term types.Term, inTurn bool) {
 	if inTurn {
 		wait = e.turn()
 	}
-	ctx, cancel := context.WithTimeout(e.ctx, wait+2*e.mesh.electionTimeout)
+	ctx, cancel := context.WithCancel(e.ctx)
 	c := &campaign{term: term, cancel: cancel}
 	e.campaign = c
 	e.mesh.running.Go(func() {
 		defer cancel()
-		rest := e.mesh.electionTimeout/4 + rand.N(e.mesh.electionTimeout/4)
 		e.forgetLostLeader(ctx)
-		if notify.Sleep(ctx, wait) && e.poll(ctx, c) && e.stand(e.ctx).accepted {
-			rest = e.mesh.electionTimeout
+		if notify.Sleep(ctx, wait) && e.poll(ctx, c) {
+			e.contest(ctx, c)
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.campaign = nil
 		if _, led := e.liveLeader(); !led {
+			// Meanwhile it agrees to others whom it would go before, as it may never win.
+			rest := e.mesh.electionTimeout/2 + rand.N(e.mesh.electionTimeout/2)
 			e.restUntil = later(e.restUntil, time.Now().Add(rest))
 		}
 	})
@@ -102,7 +110,7 @@ func (e *Endpoint) forgetLostLeader(ctx context.Context) {
 	}
 }
 
-// poll reports whether a majority would vote for the instance, and it still has a reason to stand.
+// poll reports whether a majority would vote for the instance.
 func (e *Endpoint) poll(ctx context.Context, c *campaign) bool {
 	voters, _ := e.host.Members()
 	if !slices.Contains(voters, e.self) {
@@ -115,7 +123,8 @@ func (e *Endpoint) poll(ctx context.Context, c *campaign) bool {
 
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	defer c.cancel()
+	ctx, cancel := context.WithTimeout(ctx, 2*e.mesh.electionTimeout)
+	defer cancel()
 	answers := make(chan verdict, len(voters))
 	for _, voter := range voters {
 		if voter != e.self {
@@ -130,17 +139,33 @@ func (e *Endpoint) poll(ctx context.Context, c *campaign) bool {
 			return false
 		}
 	}
+	return true
+}
+
+// contest has the instance stand in its turn, if it then still has a reason to, and waits for the outcome.
+func (e *Endpoint) contest(ctx context.Context, c *campaign) {
+	if e.mesh.elections.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer e.mesh.elections.Release(1)
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	_, led := e.liveLeader()
-	term, leading := e.leading()
-	return ctx.Err() == nil && !led && !leading && term == c.term
+	e.mu.Unlock()
+	if term, leading := e.leading(); led || leading || term != c.term {
+		return
+	}
+	// The campaign's own context ends with the term that it began in.
+	ctx, cancel := context.WithTimeout(e.ctx, 2*e.mesh.patience())
+	defer cancel()
+	if e.stand(ctx).accepted {
+		_ = e.changed.Await(ctx, e.host.KnowsLeader) // or it is tried again
+	}
 }
 
 // woo asks a voter until it agrees, turns out to be in a later term, or ctx ends. One that refuses
 // may be about to notice that the leader is lost.
 func (e *Endpoint) woo(ctx context.Context, voter types.Member, question ballot) verdict {
-	for pause := minAskPause; ; pause = min(2*pause, maxRedialPause) {
+	for pause := minAskPause; ; pause = e.mesh.nextAskPause(pause) {
 		v, err := e.ask(ctx, voter, kindPreVote, question)
 		if err == nil && (v.accepted || v.term >= question.term) {
 			return v
@@ -173,7 +198,7 @@ func (e *Endpoint) answerPoll(ctx context.Context, candidate types.Member, req *
 	defer e.mu.Unlock()
 	if c := e.campaign; c != nil {
 		equal := e.end == Position{types.Index(req.LastLogIndex), types.Term(req.LastLogTerm)}
-		if c.polling && equal && slices.Index(voters, e.self) < slices.Index(voters, candidate) {
+		if c.polling && uint64(c.term) == v.term && equal && slices.Index(voters, e.self) < slices.Index(voters, candidate) {
 			v.accepted = false
 			return v
 		}

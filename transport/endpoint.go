@@ -77,7 +77,7 @@ type Endpoint struct {
 	ctx    context.Context // ends at Cut
 	cancel context.CancelCauseFunc
 
-	changed notify.Signal // see Changed
+	changed notify.Signal // see Changed; also when a follower is back
 	stirred notify.Signal // a parked append may have something to say
 
 	mu        sync.Mutex // guards the fields below; taken before the mesh's

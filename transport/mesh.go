@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 
 	"highwater/internal/diskspace"
 	"highwater/internal/notify"
@@ -37,9 +38,11 @@ type Mesh struct {
 	disk            *diskspace.Watcher
 	logger          hclog.Logger
 	changed         notify.Signal
-	changes         atomic.Uint64 // rises after any endpoint has come, gone or changed
-	rolls           sync.Map      // the last *roll that each node has called here
-	bereaved        chan struct{} // poked when a peer's process is found to have ended
+	changes         atomic.Uint64       // rises after any endpoint has come, gone or changed
+	allowance       atomic.Int64        // a duration; see allowForLag
+	rolls           sync.Map            // the last *roll that each node has called here
+	elections       *semaphore.Weighted // a permit for each that an instance here stands in
+	bereaved        chan struct{}       // poked when a peer's process is found to have ended
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -63,6 +66,7 @@ func NewMesh(c Config) *Mesh {
 		beatInterval:    min(c.ElectionTimeout/10, 100*time.Millisecond),
 		disk:            c.Disk,
 		logger:          c.Logger,
+		elections:       semaphore.NewWeighted(maxElections),
 		bereaved:        make(chan struct{}, 1),
 		self:            c.Self,
 		peers:           map[types.NodeID]*peer{},
@@ -111,6 +115,7 @@ func (m *Mesh) AddPeer(id types.NodeID, addresses ...string) {
 	}
 	p := newPeer(m, id, addresses...)
 	m.peers[id] = p
+	m.running.Go(func() { p.rollLoop(p.ctx) })
 	m.running.Go(func() { p.beatLoop(p.ctx) })
 	for _, l := range p.links {
 		m.running.Go(func() { l.run(p.ctx) })

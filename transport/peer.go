@@ -24,6 +24,7 @@ type peer struct {
 	id    types.NodeID
 	links [laneCount]*link
 	bulk  *semaphore.Weighted // bytes of entries in flight
+	polls *semaphore.Weighted // questions of campaigns in flight
 	beats beatQueue
 	disk  atomic.Uint32             // its diskspace.Level, as it last said
 	gone  atomic.Pointer[time.Time] // when it was last known to have no process
@@ -41,6 +42,7 @@ type peer struct {
 
 func newPeer(m *Mesh, id types.NodeID, addresses ...string) *peer {
 	p := &peer{mesh: m, id: id, complaints: map[string]string{}, bulk: semaphore.NewWeighted(maxBytesToPeer)}
+	p.polls = semaphore.NewWeighted(maxPollsToPeer)
 	p.ctx, p.cancel = context.WithCancel(m.ctx)
 	p.setAddresses(addresses)
 	p.beats.urgent = make(chan struct{}, 1)

@@ -143,8 +143,14 @@ func (e *Endpoint) beat(ctx context.Context, to target, term types.Term, urgent 
 func (e *Endpoint) notePulse(m types.Member, term types.Term, p pulse, asked time.Time, in *roll) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	back := p.term > term // it was not in the last roll, or has news
 	if f := e.heard(m, term, p.term, p.instance, asked); f != nil {
-		f.Reluctant, f.roll = p.reluctant, cmp.Or(in, f.roll)
+		f.Reluctant = p.reluctant
+		back = in != nil && (f.roll == nil || f.roll.id+1 != in.id)
+		f.roll = cmp.Or(in, f.roll)
+	}
+	if back {
+		e.changed.Notify()
 	}
 }
 

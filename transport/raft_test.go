@@ -84,6 +84,7 @@ func (p *pair) awaitWaiting() {
 
 func TestAnAppendWaitsForAFollowerToReturn(t *testing.T) {
 	p := newPair(t)
+	p.leader.leads.Store(true)
 	p.follower.Cut(nil)
 	done := p.send(member(2), appendOf(10, 10, 1))
 	p.awaitWaiting()
@@ -100,6 +101,7 @@ func TestNothingReachesAnotherDataDirectory(t *testing.T) {
 	done := p.send(lost, appendOf(10, 10, 1))
 	p.awaitWaiting()
 	p.leader.deposed.Store(true)
+	p.leader.Changed()
 	if r := <-done; !errors.Is(r.err, errNoReplica) {
 		t.Errorf("the append gave %+v", r)
 	}

@@ -128,10 +128,12 @@ func (e *Endpoint) awaitReturn(to target, term types.Term) bool {
 			return false
 		}
 		if _, up := to.peer.state(); up {
+			// A replica that is not running will show in the roll once it is.
 			if _, err := e.beat(e.ctx, to, term, false); err == nil {
 				return true
+			} else if !errors.Is(err, errNoReplica) {
+				continue
 			}
-			continue
 		}
 		select {
 		case <-changed:

@@ -22,7 +22,7 @@ const rollLife = 2 * time.Second
 // idle group costs nothing: its leader and its follower each keep a pointer to the last roll that
 // it was part of, and read there when they last heard of each other.
 type roll struct {
-	id      uint64
+	id      uint64 // one more than that of the last, if that was answered
 	changes uint64 // Mesh.changes before the endpoints were looked at
 	called  time.Time
 	renewed atomic.Pointer[time.Time]
@@ -52,17 +52,29 @@ func (e *Endpoint) Changed() {
 	e.stirred.Notify()
 }
 
+func (p *peer) rollLoop(ctx context.Context) {
+	tick := time.NewTicker(p.mesh.beatInterval)
+	defer tick.Stop()
+	for last := (*roll)(nil); ; last = p.callRoll(ctx, last) {
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // callRoll repeats the last roll if it still holds, and otherwise calls a new one. It returns the
 // roll to repeat next, or nil. Any answer also shows that the peer is up, and how much room it has.
 func (p *peer) callRoll(ctx context.Context, last *roll) *roll {
 	changes := p.mesh.changes.Load()
-	if asked := time.Now(); last != nil && last.changes == changes && asked.Sub(last.called) < rollLife {
+	if last != nil && last.changes == changes && time.Since(last.called) < rollLife {
 		answer, err := p.sendRoll(ctx, rollCall{id: last.id, repeat: true})
 		if err != nil {
 			return nil
 		}
 		if answer.holds {
-			last.renew(asked)
+			last.renew(time.Now())
 			return last
 		}
 	}
@@ -70,11 +82,15 @@ func (p *peer) callRoll(ctx context.Context, last *roll) *roll {
 		return nil
 	}
 	r := newRoll(rand.Uint64(), changes)
+	if last != nil {
+		r.id = last.id + 1
+	}
 	leaders, beats := p.led()
 	answer, err := p.sendRoll(ctx, rollCall{id: r.id, beats: beats})
 	if err != nil {
 		return nil
 	}
+	r.renew(time.Now())
 	for i, pulse := range answer.pulses {
 		if b := beats[i]; pulse.instance != 0 {
 			follower := types.Member{Node: p.id, Incarnation: b.to.incarnation, Generation: b.to.generation}

@@ -12,7 +12,13 @@ import (
 	"highwater/internal/types"
 )
 
-const minAskPause = 2 * time.Millisecond
+// A question that was refused or lost is asked again after a pause, which grows quickly: thousands
+// of groups may be asking.
+const minAskPause = 8 * time.Millisecond
+
+func (m *Mesh) nextAskPause(last time.Duration) time.Duration {
+	return min(4*last, m.electionTimeout/2, 500*time.Millisecond)
+}
 
 // RequestVote implements raft.Transport. It asks until the voter answers or the election is over:
 // Raft asks only once, and the replicas of a new partition or a restarted cluster come up moments apart.
@@ -23,7 +29,7 @@ func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft
 	}
 	ctx, cancel := context.WithTimeout(e.ctx, 2*e.mesh.electionTimeout)
 	defer cancel()
-	for pause := minAskPause; ; pause = min(2*pause, maxRedialPause) {
+	for pause := minAskPause; ; pause = e.mesh.nextAskPause(pause) {
 		v, err := e.ask(ctx, voter, kindVote, ballot{req.Term, req.LastLogIndex, req.LastLogTerm, req.LeadershipTransfer})
 		if err == nil || !notify.Sleep(ctx, pause) || uint64(e.host.Term()) > req.Term || e.host.KnowsLeader() {
 			resp.Term, resp.Granted = v.term, v.accepted
@@ -43,6 +49,12 @@ func (e *Endpoint) ask(ctx context.Context, voter types.Member, kind frameKind, 
 	})
 	if err != nil {
 		return verdict{}, err
+	}
+	if kind == kindPreVote {
+		if err := to.peer.polls.Acquire(ctx, 1); err != nil {
+			return verdict{}, err
+		}
+		defer to.peer.polls.Release(1)
 	}
 	return to.ask(ctx, laneControl, kind, b.encode(to.route))
 }

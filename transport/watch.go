@@ -24,6 +24,8 @@ type leadership struct {
 type season struct {
 	term    types.Term
 	leading bool
+	// barren counts the terms before it that had no leader, as far as the instance knows.
+	barren int
 	// due is when the instance gives up, unless it has heard of a majority or of a leader by then.
 	due time.Time
 }
@@ -40,20 +42,32 @@ func (m *Mesh) watch(ctx context.Context) {
 				next = due
 			}
 		}
-		wait := max(time.Until(next), m.stagger()) // many that are due moments apart share a round
-		expected := time.Now().Add(wait)
+		next = later(next, time.Now().Add(m.stagger())) // many that are due moments apart share a round
 		select {
-		case <-time.After(wait):
+		case <-time.After(time.Until(next)):
 		case <-m.bereaved:
 		case <-ctx.Done():
 			return
 		}
+		late := time.Since(next)
+		m.allowForLag(late, time.Since(now))
 		// If it was this process that stood still, the peers get a chance to be heard first.
-		if time.Since(expected) > m.electionTimeout/4 && !notify.Sleep(ctx, 2*m.beatInterval) {
+		if late > m.electionTimeout && !notify.Sleep(ctx, 2*m.beatInterval) {
 			return
 		}
 	}
 }
+
+// allowForLag is told how late a timer has woken its goroutine. On a node that is short of CPU each
+// message waits that long several times over, and taking that for silence would start elections
+// that make it worse. The allowance runs out within a few election timeouts.
+func (m *Mesh) allowForLag(late, elapsed time.Duration) {
+	const hops = 8
+	m.allowance.Store(int64(max(0, min(hops*late, 3*m.electionTimeout), time.Duration(m.allowance.Load())-elapsed/2)))
+}
+
+// patience returns how long a leader or a majority may be silent.
+func (m *Mesh) patience() time.Duration { return m.electionTimeout + time.Duration(m.allowance.Load()) }
 
 // review acts if the instance has waited long enough, and returns until when it may still wait.
 func (e *Endpoint) review(now time.Time) time.Time {
@@ -67,7 +81,7 @@ func (e *Endpoint) review(now time.Time) time.Time {
 		e.beginSeason(term, leading, now)
 	}
 	if leading {
-		due := later(e.season.due, e.majorityHeard(term, now).Add(e.mesh.electionTimeout))
+		due := later(e.season.due, e.majorityHeard(term, now).Add(e.mesh.patience()))
 		if !now.Before(due) {
 			e.offer(leaderless(term))
 		}
@@ -83,13 +97,18 @@ func (e *Endpoint) review(now time.Time) time.Time {
 	return due
 }
 
-// beginSeason needs e.mu held. Those who wait for a leader differ by chance, as they do in Raft.
+// beginSeason needs e.mu held. Those who wait for a leader differ by chance, as they do in Raft, and
+// wait longer after elections that have failed: on a busy disk each may just have needed more time.
 func (e *Endpoint) beginSeason(term types.Term, leading bool, now time.Time) {
-	patience := e.mesh.electionTimeout
+	patience, barren := e.mesh.patience(), 0
 	if !leading {
+		if last := e.season; !last.leading && e.leader.term < last.term {
+			barren = min(last.barren+1, 3)
+		}
+		patience <<= max(0, barren-1)
 		patience += rand.N(patience)
 	}
-	e.season = season{term, leading, now.Add(patience)}
+	e.season = season{term, leading, barren, now.Add(patience)}
 	if e.campaign != nil && e.campaign.term != term {
 		e.campaign.cancel()
 	}
@@ -123,7 +142,7 @@ func (e *Endpoint) leaderExpiry() time.Time {
 			return heard
 		}
 	}
-	return heard.Add(e.mesh.electionTimeout)
+	return heard.Add(e.mesh.patience())
 }
 
 // liveLeader returns the leader that the instance still hears, if it does. The caller holds e.mu.
