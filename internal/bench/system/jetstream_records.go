@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -76,7 +77,7 @@ func refusal(reply *nats.Msg) error {
 	return fmt.Errorf("JetStream refused a record: %s %s", reply.Header.Get("Status"), reply.Data)
 }
 
-func (p *publisher) Bind(value []byte, done func(error)) func(types.PartitionID) {
+func (p *publisher) Bind(value []byte, done func(error)) bench.Send {
 	p.mu.Lock()
 	slot := strconv.Itoa(len(p.done))
 	p.done = append(p.done, done)
@@ -85,7 +86,7 @@ func (p *publisher) Bind(value []byte, done func(error)) func(types.PartitionID)
 	for server := range replies {
 		replies[server] = p.replyPrefix(server) + slot
 	}
-	return func(partition types.PartitionID) {
+	return func(partition types.PartitionID, _ time.Time) {
 		server := p.leaders[partition]
 		if err := p.conns[server].PublishRequest(p.subjects[partition], replies[server], value); err != nil {
 			done(err)

@@ -44,8 +44,8 @@ func (m *memory) Spans(context.Context) (spans []Span, _ error) {
 	return spans, nil
 }
 
-func (m *memory) Bind(value []byte, done func(error)) func(types.PartitionID) {
-	return func(p types.PartitionID) {
+func (m *memory) Bind(value []byte, done func(error)) Send {
+	return func(p types.PartitionID, _ time.Time) {
 		m.mu.Lock()
 		n, stored := m.sent, [][]byte{slices.Clone(value)}
 		m.sent++
@@ -275,8 +275,8 @@ type sink struct{ *memory }
 
 func (s sink) NewSender(context.Context, Delivery) (Sender, error) { return s, nil }
 
-func (sink) Bind(_ []byte, done func(error)) func(types.PartitionID) {
-	return func(types.PartitionID) { done(nil) }
+func (sink) Bind(_ []byte, done func(error)) Send {
+	return func(types.PartitionID, time.Time) { done(nil) }
 }
 
 // BenchmarkWriter is what a record costs apart from the client library.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,7 +47,7 @@ func (t kafkaTopic) NewSender(_ context.Context, d Delivery) (Sender, error) {
 	return kafkaSender{client, t.name}, err
 }
 
-func (s kafkaSender) Bind(value []byte, done func(error)) func(types.PartitionID) {
+func (s kafkaSender) Bind(value []byte, done func(error)) Send {
 	record := new(kgo.Record)
 	promise := func(r *kgo.Record, err error) {
 		if err != nil {
@@ -54,8 +55,8 @@ func (s kafkaSender) Bind(value []byte, done func(error)) func(types.PartitionID
 		}
 		done(err)
 	}
-	return func(p types.PartitionID) {
-		*record = kgo.Record{Topic: s.topic, Partition: int32(p), Value: value}
+	return func(p types.PartitionID, at time.Time) {
+		*record = kgo.Record{Topic: s.topic, Partition: int32(p), Value: value, Timestamp: at}
 		s.client.Produce(context.Background(), record, promise)
 	}
 }

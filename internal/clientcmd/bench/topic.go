@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"time"
 
 	"highwater/internal/types"
 )
@@ -32,8 +33,11 @@ type Record struct {
 
 // Sender writes records, and keeps the order of those for one partition.
 type Sender interface {
-	// Bind returns a function that sends what value holds at the time, without waiting. The outcome
-	// goes to done, and only after that may the value change and be sent again.
-	Bind(value []byte, done func(error)) (send func(types.PartitionID))
+	// Bind returns the Send for a value. The outcome goes to done, and only after that may the value
+	// change and be sent again.
+	Bind(value []byte, done func(error)) Send
 	Close()
 }
+
+// Send sends what its value holds at the moment, with a timestamp, and does not wait.
+type Send func(types.PartitionID, time.Time)

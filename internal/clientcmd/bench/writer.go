@@ -12,15 +12,16 @@ import (
 	"highwater/internal/types"
 )
 
-// At full speed a record's latency is only the wait in its writer's own window, and not worth two
-// readings of the clock. One in so many is timed. It is prime, so that all partitions take turns.
+// At full speed a record's latency is only the wait in its writer's own window, and not worth
+// reading the clock. One in so many is timed, and those after it share its timestamp. The number is
+// prime, so that all partitions take turns.
 const timedEvery = 31
 
 type slot struct {
 	value   []byte
 	bodySum uint32
 	due     instant
-	send    func(types.PartitionID)
+	send    Send
 }
 
 // writer sends to the partitions in turn, with as many records in flight as it has slots.
@@ -112,6 +113,7 @@ type shift struct {
 
 // work returns when all that it sent is acknowledged.
 func (w *writer) work(ctx context.Context, s shift) (sent int64, err error) {
+	var timestamp time.Time
 	for ; sent < s.records; sent++ {
 		if len(w.ready) == 0 {
 			if err := w.collect(ctx, 1); err != nil {
@@ -122,8 +124,11 @@ func (w *writer) work(ctx context.Context, s shift) (sent int64, err error) {
 		switch {
 		case s.interval > 0:
 			due = s.start + instant(float64(sent)*s.interval)
-		case s.timed && (w.slots == 1 || sent%timedEvery == 0):
-			due = now()
+			timestamp = origin.Add(time.Duration(due))
+		case w.slots == 1 || sent%timedEvery == 0:
+			if timestamp = time.Now(); s.timed {
+				due = instant(timestamp.Sub(origin))
+			}
 		}
 		if due >= s.end {
 			break
@@ -133,7 +138,7 @@ func (w *writer) work(ctx context.Context, s shift) (sent int64, err error) {
 				return sent, err
 			}
 		}
-		w.send(due)
+		w.send(due, timestamp)
 	}
 	return sent, w.collect(ctx, w.slots)
 }
@@ -159,7 +164,7 @@ func (w *writer) await(ctx context.Context, due instant) error {
 	return nil
 }
 
-func (w *writer) send(due instant) {
+func (w *writer) send(due instant, timestamp time.Time) {
 	last := len(w.ready) - 1
 	s, p := w.ready[last], w.partition
 	w.ready = w.ready[:last]
@@ -169,5 +174,5 @@ func (w *writer) send(due instant) {
 	if w.partition++; w.partition == len(w.sequences) {
 		w.partition = 0
 	}
-	s.send(types.PartitionID(p))
+	s.send(types.PartitionID(p), timestamp)
 }
