@@ -22,6 +22,8 @@ import (
 //
 // A long way is made in steps, each of which a crash leaves done or undone.
 
+var errNoRoom = errors.New("the disk has no room")
+
 // catchUp is one step, copied and ready to be installed.
 type catchUp struct {
 	applied    types.Index // by the follower, when it began
@@ -63,6 +65,7 @@ func (r *Replica) holds(index types.Index, term types.Term) (bool, error) {
 func (r *Replica) answerSummons() {
 	const minPause, maxPause = 10 * time.Millisecond, 2 * time.Second
 	ctx := r.group.Context()
+	var complained time.Time
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
 		var leader types.NodeID
 		select {
@@ -78,7 +81,8 @@ func (r *Replica) answerSummons() {
 			return
 		}
 		r.copying.Store(false)
-		if pause == maxPause && ctx.Err() == nil {
+		if pause == maxPause && ctx.Err() == nil && time.Since(complained) > time.Minute {
+			complained = time.Now()
 			r.logger.Warn("cannot copy from the leader, and will try again", "leader", leader, "error", err)
 		}
 		notify.Sleep(ctx, pause)
@@ -95,6 +99,11 @@ func (r *Replica) copyStep(ctx context.Context, from donor) (_ *catchUp, err err
 	// A log must hold nothing of which its term does not show that it is committed.
 	if term := r.group.Term(); o.term > term {
 		return nil, fmt.Errorf("it is in term %d, and this replica in %d", o.term, term)
+	}
+	// It goes below the floor of free space only if commits are waiting for that.
+	fits := o.needed || o.bytes == 0 || r.host.Disk.Fits(o.bytes)
+	if r.cramped.Store(!fits); !fits {
+		return nil, fmt.Errorf("%w for the next %d bytes", errNoRoom, o.bytes)
 	}
 	state, err := fsm.Restore(o.checkpoint.State)
 	if err != nil {
@@ -120,8 +129,8 @@ func (r *Replica) copyRecords(ctx context.Context, from donor, step *catchUp) er
 		if err != nil {
 			return err
 		}
-		if len(run.Entries) > 0 && r.host.Disk.Level() >= diskspace.Scarce {
-			return errors.New("the disk is nearly full")
+		if len(run.Entries) > 0 && r.host.Disk.Level() >= diskspace.Exhausted {
+			return errNoRoom
 		}
 		for _, e := range run.Entries {
 			if err := step.draft.Add(e); err != nil {

@@ -221,7 +221,7 @@ func TestALeaderWhoseDiskHangsStepsDown(t *testing.T) {
 }
 
 func FuzzDonorsAnswers(f *testing.F) {
-	f.Add([]byte{2, 1, 0, 9, 2, 0, 1, 'x'})
+	f.Add([]byte{2, 0, 8, 1, 0, 9, 2, 0, 1, 'x'})
 	f.Add([]byte{9, 1, 3, 2, 0, 0})
 	f.Fuzz(func(t *testing.T, answer []byte) {
 		if o, more, err := decodeOffer(wire.NewReader(answer)); err == nil && more && len(o.checkpoint.State) == 0 {

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"highwater/fsm"
 	"highwater/internal/batch"
+	"highwater/internal/notify"
+	"highwater/internal/throttle"
 	"highwater/internal/types"
 	"highwater/internal/wire"
 	"highwater/partition/seglog"
@@ -28,13 +31,21 @@ const (
 	chunkBytes = 2 << 20
 )
 
+// request is a follower's call. Its arguments depend on the method.
+type request struct {
+	from types.NodeID
+	args [3]uint64
+}
+
 // ServeFollowers answers those calls for the replicas that find gives.
+//
+// Each answer starts with a pause for the follower to keep. Waiting here instead would run calls
+// into their deadlines, once many followers share the node's rate.
 func (h *Host) ServeFollowers(find func(types.RaftGroup) (*Replica, error)) {
-	type arguments = [3]uint64
-	handle := func(method transport.Method, serve func(*Replica, arguments, *wire.Writer) error) {
-		h.Mesh.Handle(method, func(ctx context.Context, _ types.NodeID, body []byte) ([]byte, error) {
+	handle := func(method transport.Method, limit *throttle.Limiter, serve func(*Replica, request, *wire.Writer) error) {
+		h.Mesh.Handle(method, func(_ context.Context, from types.NodeID, body []byte) ([]byte, error) {
 			in := wire.NewReader(body)
-			group, args := types.RaftGroup(in.Uint()), arguments{in.Uint(), in.Uint(), in.Uint()}
+			group, q := types.RaftGroup(in.Uint()), request{from, [3]uint64{in.Uint(), in.Uint(), in.Uint()}}
 			if err := in.Finish(); err != nil {
 				return nil, err
 			}
@@ -42,20 +53,21 @@ func (h *Host) ServeFollowers(find func(types.RaftGroup) (*Replica, error)) {
 			if err != nil {
 				return nil, err
 			}
-			var out wire.Writer
-			if err := serve(r, args, &out); err != nil {
+			var answer, pause wire.Writer
+			if err := serve(r, q, &answer); err != nil {
 				return nil, err
 			}
-			return out.Encoded(), h.CatchUp.Wait(ctx, len(out.Encoded()))
+			if r.group.Needs(from) {
+				pause.Uint(0)
+			} else {
+				pause.Uint(uint64(limit.Reserve(len(answer.Encoded()))))
+			}
+			return append(pause.Encoded(), answer.Encoded()...), nil
 		})
 	}
-	handle(methodOffer, func(r *Replica, a arguments, w *wire.Writer) error {
-		return r.serveOffer(types.Index(a[0]), types.Index(a[1]), a[2], w)
-	})
-	handle(methodRecords, func(r *Replica, a arguments, w *wire.Writer) error {
-		return r.serveRecords(types.Index(a[0]), types.Index(a[1]), w)
-	})
-	handle(methodLogStart, func(r *Replica, _ arguments, w *wire.Writer) error {
+	handle(methodOffer, h.CatchUp, (*Replica).serveOffer)
+	handle(methodRecords, h.CatchUp, (*Replica).serveRecords)
+	handle(methodLogStart, nil, func(r *Replica, _ request, w *wire.Writer) error {
 		r.Peek(func(s *fsm.State) { w.Int(int64(s.LogStart())) })
 		return nil
 	})
@@ -75,12 +87,21 @@ func (d donor) call(ctx context.Context, method transport.Method, args [3]uint64
 		w.Uint(n)
 	}
 	answer, err := d.mesh.CallBulk(ctx, d.node, method, w.Encoded())
-	return wire.NewReader(answer), err
+	if err != nil {
+		return nil, err
+	}
+	in := wire.NewReader(answer)
+	if pause := time.Duration(in.Uint()); pause > 0 && !notify.Sleep(ctx, pause) {
+		return nil, ctx.Err()
+	}
+	return in, nil
 }
 
 // offer is where a donor's log starts, and the checkpoint up to which to copy it.
 type offer struct {
 	term       types.Term // the donor's
+	needed     bool       // commits depend on the follower
+	bytes      int64      // of records in the step, at most
 	start      seglog.Boundary
 	checkpoint seglog.Checkpoint
 }
@@ -108,15 +129,21 @@ func (d donor) offer(ctx context.Context, from, last types.Index) (offer, error)
 }
 
 // serveOffer answers with the checkpoint's state from a byte on.
-func (r *Replica) serveOffer(from, last types.Index, skip uint64, w *wire.Writer) error {
+func (r *Replica) serveOffer(q request, w *wire.Writer) error {
+	from, last, skip := types.Index(q.args[0]), types.Index(q.args[1]), q.args[2]
 	segments := r.log.Segments()
-	end := min(r.log.Floor().Index, stepEnd(segments, from, last, max(minStepBytes, r.Settings().SegmentBytes)))
+	end, bytes, err := r.planStep(segments, from, last)
+	if err != nil {
+		return err
+	}
 	checkpoint, err := r.log.CheckpointFrom(end)
 	if err != nil {
 		return fmt.Errorf("read a checkpoint from index %d on: %w", end, err)
 	}
 	rest := checkpoint.State[min(skip, uint64(len(checkpoint.State))):]
 	w.Uint(uint64(r.group.Term())) // after the checkpoint, so that it is no earlier
+	w.Bool(r.group.Needs(q.from))
+	w.Int(bytes)
 	w.Uint(uint64(segments[0].First))
 	w.Int(int64(segments[0].Base))
 	w.Uint(uint64(checkpoint.Index))
@@ -127,7 +154,7 @@ func (r *Replica) serveOffer(from, last types.Index, skip uint64, w *wire.Writer
 }
 
 func decodeOffer(r *wire.Reader) (o offer, more bool, err error) {
-	o.term = types.Term(r.Uint())
+	o.term, o.needed, o.bytes = types.Term(r.Uint()), r.Bool(), r.Int()
 	o.start = seglog.Boundary{First: types.Index(r.Uint()), Base: types.Offset(r.Int())}
 	o.checkpoint.Index, o.checkpoint.Term = types.Index(r.Uint()), types.Term(r.Uint())
 	more, o.checkpoint.State = r.Bool(), r.Bytes()
@@ -137,18 +164,34 @@ func decodeOffer(r *wire.Reader) (o offer, more bool, err error) {
 	return o, more, r.Finish()
 }
 
-// stepEnd returns the last index of the segment at which a step from an index has about that many
-// bytes. It lies beyond the follower's last index, so that the step is sure to bring something.
-func stepEnd(segments []seglog.Segment, from, last types.Index, bytes int64) (end types.Index) {
+// planStep returns the last index of a step from an index on, and its bytes of records.
+//
+// A step becomes one segment, so it keeps to about a segment's size, and to records that retention
+// would remove at about the same time. But it ends beyond the follower's last index, or at the floor,
+// so that it is sure to bring something.
+func (r *Replica) planStep(segments []seglog.Segment, from, last types.Index) (end types.Index, bytes int64, err error) {
+	policy, floor := r.Settings(), r.log.Floor().Index
+	oldest := types.NoTimestamp
 	for _, s := range segments {
-		if end = s.Next - 1; end < from {
+		if s.First > floor {
+			break
+		} else if s.Next <= from {
 			continue
 		}
-		if bytes -= s.Size; bytes < s.Size/2 && end > last {
-			break
+		c, err := r.contents(s)
+		if err != nil {
+			return 0, 0, err
 		}
+		if oldest < 0 {
+			oldest = c.MaxTimestamp
+		}
+		apart := policy.Delete && policy.Retention >= 0 && int64(c.MaxTimestamp-oldest) > policy.Retention.Milliseconds()/10
+		if end > last && bytes > 0 && (apart || bytes+c.RecordBytes > max(minStepBytes, policy.SegmentBytes)) {
+			return end, bytes, nil
+		}
+		end, bytes = s.Next-1, bytes+c.RecordBytes
 	}
-	return end
+	return floor, bytes, nil
 }
 
 // records returns some of the entries with records between two indexes, and where to go on.
@@ -164,7 +207,8 @@ func (d donor) records(ctx context.Context, from, through types.Index) (seglog.R
 	return run, err
 }
 
-func (r *Replica) serveRecords(from, through types.Index, w *wire.Writer) error {
+func (r *Replica) serveRecords(q request, w *wire.Writer) error {
+	from, through := types.Index(q.args[0]), types.Index(q.args[1])
 	run, err := r.log.Stored(from, min(through, r.log.Saved()), chunkBytes)
 	if err != nil {
 		r.noteReadError(err)

@@ -19,6 +19,7 @@ import (
 
 	"highwater/internal/batch"
 	"highwater/internal/batch/batchtest"
+	"highwater/internal/diskspace"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
 	"highwater/internal/testcluster"
@@ -33,6 +34,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const (
 	testGroup types.RaftGroup = 1 << 32
 	testDir                   = "orders-0"
+	// scarceNode alone heeds a floor of free space, if a test raises that.
+	scarceNode types.NodeID = 3
 )
 
 // fixture is the replicas of one partition, on real connections that a test can cut and on disks
@@ -90,11 +93,16 @@ func (f *fixture) newNode(id types.NodeID, l net.Listener, s settings.Node) *tes
 	n := &testNode{f: f, id: id, disk: memfs.New()}
 	f.must(n.disk.Mkdir(testDir))
 	f.must(n.disk.SyncDir("."))
+	var disk *diskspace.Watcher
+	if id == scarceNode && s.MinFreeBytes > settings.DefaultNode().MinFreeBytes {
+		disk = diskspace.Watch(f.t.TempDir(), s.MinFreeBytes, hclog.NewNullLogger())
+	}
 	mesh := transport.NewMesh(transport.Config{
+		Disk:     disk,
 		Self:     transport.Identity{Cluster: "test", Member: n.member()},
 		Listener: l, ElectionTimeout: s.ElectionTimeout, SessionTimeout: s.SessionTimeout, Logger: hclog.NewNullLogger(),
 	})
-	n.host = Host{Mesh: mesh, Ballots: f.newBallots(), Settings: s, Changed: func() {}}
+	n.host = Host{Mesh: mesh, Disk: disk, Ballots: f.newBallots(), Settings: s, Changed: func() {}}
 	n.host.ServeFollowers(func(types.RaftGroup) (*Replica, error) {
 		if r := n.serving.Load(); r != nil {
 			return r, nil

@@ -54,8 +54,20 @@ func (s logStore) GetLog(index uint64, entry *raft.Log) error {
 	if errors.Is(err, seglog.ErrNotFound) {
 		return raft.ErrLogNotFound
 	}
-	s.r.noteReadError(err)
+	if s.r.noteReadError(err); err != nil && s.r.isPast(types.Index(index)) {
+		// Only a follower that is far behind wants it, which is no reason to stop leading. No append
+		// can follow term 0, and Load refuses it.
+		*entry = raft.Log{Index: index}
+		return nil
+	}
 	return err
+}
+
+// isPast reports whether Raft is done with an entry: it is applied, and votes do not go by it.
+func (r *Replica) isPast(index types.Index) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return index <= r.state.Applied().Index && index < r.log.Last().Index
 }
 
 // Size implements transport.Payloads.

@@ -69,6 +69,7 @@ type Replica struct {
 
 	summoned chan types.NodeID // the leader whose floor to reach
 	copying  atomic.Bool       // from that leader
+	cramped  atomic.Bool       // it has no room for that
 	copied   *catchUp          // for Close to install
 	appended atomic.Int64      // bytes
 

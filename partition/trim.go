@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -55,16 +56,21 @@ func (r *Replica) settled() types.Index {
 func (r *Replica) Reclaim(ctx context.Context, now time.Time) error {
 	logStart := r.knownLogStart(ctx)
 	segments := r.log.Segments()
-	if due, err := r.dueToSeal(segments[len(segments)-1], logStart, now); err != nil {
-		return err
-	} else if due {
-		if err := r.log.Roll(); err != nil {
-			r.group.Fail(fmt.Errorf("start a segment: %w", err))
-			return nil
+	// Deleting comes first, as it may be what makes room for a new segment.
+	err := r.dropBelow(logStart, segments)
+	due, readErr := r.dueToSeal(segments[len(segments)-1], logStart, now)
+	if err = errors.Join(err, readErr); due {
+		if err = r.log.Roll(); err == nil {
+			err = r.dropBelow(logStart, r.log.Segments())
 		}
-		segments = r.log.Segments()
 	}
+	if errors.Is(err, seglog.ErrPoisoned) {
+		r.group.Fail(err)
+	}
+	return err
+}
 
+func (r *Replica) dropBelow(logStart types.Offset, segments []seglog.Segment) error {
 	if len(segments) == 1 || segments[1].Base > logStart {
 		return nil
 	}
@@ -93,7 +99,7 @@ func (r *Replica) Reclaim(ctx context.Context, now time.Time) error {
 func (r *Replica) knownLogStart(ctx context.Context) types.Offset {
 	var v view
 	r.Peek(v.read)
-	if leader := r.group.Leader(); r.host.Disk.Level() >= diskspace.Scarce && leader != types.NoNode {
+	if leader := r.group.Leader(); (r.host.Disk.Level() >= diskspace.Scarce || r.cramped.Load()) && leader != types.NoNode {
 		if theirs, err := (donor{r.host.Mesh, leader, r.id}).logStart(ctx); err == nil {
 			return max(v.logStart, theirs)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -30,6 +31,7 @@ type Watcher struct {
 	floor  int64
 	logger hclog.Logger
 	level  atomic.Uint32
+	spare  atomic.Int64 // free bytes above the floor
 
 	reserved bool // or that was tried
 }
@@ -37,6 +39,7 @@ type Watcher struct {
 // Watch takes a first look at a directory, and so frees the reserve if it is needed to start.
 func Watch(dir string, floor int64, logger hclog.Logger) *Watcher {
 	w := &Watcher{dir: dir, floor: floor, logger: logger}
+	w.spare.Store(math.MaxInt64)
 	w.check()
 	return w
 }
@@ -48,6 +51,9 @@ func (w *Watcher) Level() Level {
 	}
 	return Level(w.level.Load())
 }
+
+// Fits reports whether that many more bytes would leave the room Ample.
+func (w *Watcher) Fits(bytes int64) bool { return w == nil || bytes <= w.spare.Load() }
 
 // Run keeps the Level up to date until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
@@ -65,6 +71,7 @@ func (w *Watcher) check() {
 	old := w.Level()
 	level := old.next(free, w.floor)
 	w.level.Store(uint32(level))
+	w.spare.Store(free - w.floor)
 	switch {
 	case old == Ample && level != Ample:
 		w.logger.Warn("the disk is nearly full, so new records are refused; trim topics or add space",

@@ -47,7 +47,7 @@ func (h *host) Withholds(to types.Member, req *raft.AppendEntriesRequest) bool {
 	// Of two that are short of space, the one that is behind waits.
 	serves := func(m types.Member) bool {
 		ahead := g.endpoint.Progress(term, m).Match > g.endpoint.Progress(term, to).Match
-		return g.isUp(m) && (g.disk(m) < diskspace.Scarce || g.disk(m) == diskspace.Scarce && ahead)
+		return g.isUp(m) && g.caughtUpWithin(term, m, keepingUp) && (g.disk(m) < diskspace.Scarce || g.disk(m) == diskspace.Scarce && ahead)
 	}
 	return disk >= diskspace.Exhausted || !slices.Contains(g.Roster().Voters, to) || g.majorityOf(serves)
 }
@@ -70,14 +70,17 @@ func (p *pacer) charge(to types.NodeID, size int, appended int64) int {
 	return int(max(0, int64(size)-gained))
 }
 
+// Needs reports whether commits depend on a node's voter: without it, too few are keeping up.
+func (g *Group) Needs(node types.NodeID) bool {
+	term := g.Term()
+	return slices.ContainsFunc(g.Roster().Voters, func(m types.Member) bool { return m.Node == node }) &&
+		!g.majorityOf(func(m types.Member) bool { return m.Node != node && g.caughtUpWithin(term, m, keepingUp) })
+}
+
 // Pace never holds back a follower that is keeping up, or one that commits depend on.
 func (h *host) Pace(to types.Member, req *raft.AppendEntriesRequest, size int) error {
 	g, term := (*Group)(h), types.Term(req.Term)
-	keepsUp := func(m types.Member) bool { return g.caughtUpWithin(term, m, keepingUp) }
-	if g.config.CatchUp == nil || size == 0 || req.PrevLogEntry >= req.LeaderCommitIndex || keepsUp(to) {
-		return nil
-	}
-	if slices.Contains(g.Roster().Voters, to) && !g.majorityOf(keepsUp) {
+	if g.config.CatchUp == nil || size == 0 || req.PrevLogEntry >= req.LeaderCommitIndex || g.caughtUpWithin(term, to, keepingUp) || g.Needs(to.Node) {
 		return nil
 	}
 	return g.config.CatchUp.Wait(g.ctx, g.pacer.charge(to.Node, size, g.config.Archive.Appended()))

@@ -3,6 +3,7 @@ package throttle
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/time/rate"
 )
@@ -17,6 +18,14 @@ func New(bytesPerSecond int64) *Limiter {
 		return nil
 	}
 	return &Limiter{rate.NewLimiter(rate.Limit(bytesPerSecond), int(max(1, bytesPerSecond/10)))}
+}
+
+// Reserve takes that many bytes, and returns how long it is until they are due.
+func (l *Limiter) Reserve(bytes int) (delay time.Duration) {
+	for now := time.Now(); l != nil && bytes > 0; bytes -= l.bucket.Burst() {
+		delay = l.bucket.ReserveN(now, min(bytes, l.bucket.Burst())).DelayFrom(now)
+	}
+	return delay
 }
 
 // Wait returns once that many bytes are due, or with the error of ctx.

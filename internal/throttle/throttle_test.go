@@ -17,6 +17,9 @@ func TestBytesComeAtTheRateWhateverTheirNumber(t *testing.T) {
 		if took := time.Since(started); took != 5*time.Second {
 			t.Fatalf("it took %v on the test's clock", took)
 		}
+		if first, second := l.Reserve(250), l.Reserve(250); first != 250*time.Millisecond || second != 2*first {
+			t.Fatalf("reservations are due in %v and %v", first, second)
+		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if err := l.Wait(ctx, 5000); !errors.Is(err, context.DeadlineExceeded) {
