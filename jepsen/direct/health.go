@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"highwater/internal/admin"
 	"highwater/internal/notify"
@@ -53,13 +56,16 @@ func AwaitWhole(ctx context.Context, hosts host.Cluster, members []types.NodeID,
 	for {
 		s.advanced = false
 		err := Await(ctx, hosts.Info().Scale(time.Minute), func() error {
-			s.placed = Placement{}
+			var unwell error
 			for _, id := range members {
 				if err := s.wholeAt(ctx, To(hosts, id, StatusPatience)); err != nil {
-					return fmt.Errorf("node %d: %w", id, err)
+					unwell = fmt.Errorf("node %d: %w", id, err)
+					break
 				}
 			}
-			return nil
+			// The replicas are asked in any case, to see them advance. They are asked last, so
+			// that the placement is from after the last move.
+			return cmp.Or(s.askReplicas(ctx, hosts), unwell)
 		})
 		if err == nil || !s.advanced {
 			return s.placed, err
@@ -74,7 +80,7 @@ type survey struct {
 	goals    map[string]types.Offset
 	reached  map[replica]types.Offset // only for those that have been behind
 	advanced bool
-	placed   Placement // on which the nodes asked so far agree
+	placed   Placement
 }
 
 type replica struct {
@@ -112,19 +118,6 @@ func (s *survey) wholeAt(ctx context.Context, c *Conn) error {
 	if len(cluster.Nodes) != len(s.members) || voters < min(len(s.members), maxVoters) {
 		return fmt.Errorf("of %d nodes, %d have joined and %d vote on metadata", len(s.members), len(cluster.Nodes), voters)
 	}
-	for _, name := range s.topics {
-		topic, err := c.Topic(ctx, name)
-		if err != nil {
-			return err
-		}
-		for _, p := range topic.Partitions {
-			partition := fmt.Sprintf("%s-%d", name, p.Partition)
-			s.note(partition, p)
-			if err := cmp.Or(inSync(p, s.goals[partition]), s.place(partition, p)); err != nil {
-				return fmt.Errorf("%s: %w", partition, err)
-			}
-		}
-	}
 	// These counts cover the coordinators' partitions too.
 	if cluster.Leaderless+cluster.UnderReplicated+cluster.Moves > 0 {
 		return fmt.Errorf("%d partitions have no leader, %d are under-replicated and %d are moving",
@@ -133,16 +126,36 @@ func (s *survey) wholeAt(ctx context.Context, c *Conn) error {
 	return nil
 }
 
-func (s *survey) place(partition string, p admin.PartitionStatus) error {
-	var nodes []types.NodeID
-	for _, r := range p.Replicas {
-		nodes = append(nodes, r.ID)
+// askReplicas goes through one node, which asks each replica for its own figures.
+func (s *survey) askReplicas(ctx context.Context, hosts host.Cluster) error {
+	id, topics := s.members[rand.N(len(s.members))], make([]*admin.TopicStatus, len(s.topics))
+	var asking errgroup.Group
+	for i, name := range s.topics {
+		asking.Go(func() (err error) {
+			conn := To(hosts, id, StatusPatience)
+			defer conn.Close()
+			topics[i], err = conn.Topic(ctx, name)
+			return err
+		})
 	}
-	if known, ok := s.placed[partition]; ok && !slices.Equal(known, nodes) {
-		return fmt.Errorf("its replicas are %v, and for another node %v", nodes, known)
+	if err := asking.Wait(); err != nil {
+		return fmt.Errorf("node %d: %w", id, err)
 	}
-	s.placed[partition] = nodes
-	return nil
+	var first error
+	s.placed = Placement{}
+	for _, topic := range topics {
+		for _, p := range topic.Partitions {
+			partition := fmt.Sprintf("%s-%d", topic.Topic, p.Partition)
+			s.note(partition, p)
+			for _, r := range p.Replicas {
+				s.placed[partition] = append(s.placed[partition], r.ID)
+			}
+			if err := inSync(p, s.goals[partition]); err != nil && first == nil {
+				first = fmt.Errorf("%s: %w", partition, err)
+			}
+		}
+	}
+	return first
 }
 
 func inSync(p admin.PartitionStatus, goal types.Offset) error {
