@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"highwater/internal/journal"
 	"highwater/internal/raftgroup"
 	"highwater/internal/types"
 	"highwater/internal/vfs"
@@ -50,6 +51,8 @@ type Dir struct {
 	Identity Identity
 	// Ballots holds the terms and votes of all groups, and Metadata the metadata group's log.
 	Ballots, Metadata *raftgroup.Store
+	// Journal is for the replicas' logs, and has been replayed into them. Someone must call its Run.
+	Journal *journal.Journal
 
 	fs   vfs.FS
 	lock *os.File
@@ -70,6 +73,9 @@ func Open(path string, node types.NodeID) (*Dir, error) {
 	}
 	if err == nil {
 		err = d.emptyTrash()
+	}
+	if err == nil {
+		err = d.openJournal()
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -190,6 +196,9 @@ func (d *Dir) removed() error {
 // Close releases the files and the lock.
 func (d *Dir) Close() error {
 	var errs []error
+	if d.Journal != nil {
+		errs = append(errs, d.Journal.Close())
+	}
 	for _, store := range []*raftgroup.Store{d.Ballots, d.Metadata} {
 		if store != nil {
 			errs = append(errs, store.Close())

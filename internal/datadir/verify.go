@@ -32,6 +32,7 @@ func Verify(path string) []error {
 	if d.Identity.Cluster != "" || len(problems) > 0 {
 		check(raftgroup.VerifyStore(d.file(ballotsFile)))
 		check(raftgroup.VerifyStore(d.file(metadataFile)))
+		problems = append(problems, verifyJournal(d.file(journalFile))...)
 	}
 	names, err := d.replicaDirs()
 	check(err)

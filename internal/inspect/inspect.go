@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 
+	"highwater/internal/datadir"
 	"highwater/internal/vfs"
 	"highwater/partition/seglog"
 )
@@ -16,12 +18,13 @@ func Inspect(w io.Writer, path string, o Options) error {
 	if err := checkInspectable(path); err != nil {
 		return err
 	}
+	fs, journalErr := replayed(path)
 	out := newOutput(w)
 	visit := (&table{out: out}).print
 	if o.JSON {
 		visit = func(e entry) error { return out.json(e) }
 	}
-	report, err := checkLog(path, o.Records, visit)
+	report, err := checkLog(fs, path, o.Records, visit)
 	switch {
 	case err != nil:
 	case o.JSON:
@@ -29,7 +32,20 @@ func Inspect(w io.Writer, path string, o Options) error {
 	default:
 		report.print(out)
 	}
-	return cmp.Or(err, out.Flush(), damageError(report.problems()))
+	return cmp.Or(err, out.Flush(), journalErr, damageError(report.problems()))
+}
+
+// replayed returns the files as they are once the journal of their node is replayed. The path is a
+// data directory, a partition's or a segment. With an error, it returns them as they are now.
+func replayed(path string) (vfs.FS, error) {
+	for range 3 {
+		if isDataDirectory(path) {
+			fs, err := datadir.Replayed(path)
+			return cmp.Or(fs, vfs.OS), err
+		}
+		path = filepath.Join(path, "..")
+	}
+	return vfs.OS, nil
 }
 
 func checkInspectable(path string) error {

@@ -55,9 +55,9 @@ func (d damage) String() string {
 }
 
 // checkLog scans a log, and shows each entry to visit. The report holds what was found before an error too.
-func checkLog(path string, withRecords bool, visit func(entry) error) (logReport, error) {
+func checkLog(fs vfs.FS, path string, withRecords bool, visit func(entry) error) (logReport, error) {
 	r := logReport{Path: path}
-	found, err := seglog.Scan(vfs.OS, path, func(s seglog.Stored) error {
+	found, err := seglog.Scan(fs, path, func(s seglog.Stored) error {
 		e := decode(s, withRecords)
 		if e.Batch != nil {
 			r.Records += int64(e.Batch.Records)

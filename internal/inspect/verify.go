@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"highwater/internal/datadir"
@@ -31,10 +32,14 @@ func Verify(w io.Writer, dir string, o Options) error {
 	if err != nil {
 		return err
 	}
+	fs, err := replayed(dir)
+	if err != nil && !slices.Contains(v.Errors, err.Error()) {
+		v.Errors = append(v.Errors, err.Error())
+	}
 	out := newOutput(w)
 	var problems []string
 	for _, path := range logs {
-		report, err := checkLog(path, false, func(entry) error { return nil })
+		report, err := checkLog(fs, path, false, func(entry) error { return nil })
 		if err != nil {
 			v.Errors = append(v.Errors, err.Error())
 		}

@@ -13,6 +13,7 @@ import (
 	"highwater/internal/cluster"
 	"highwater/internal/datadir"
 	"highwater/internal/diskspace"
+	"highwater/internal/journal"
 	"highwater/internal/kafka"
 	"highwater/internal/settings"
 	"highwater/internal/types"
@@ -56,6 +57,7 @@ func run(ctx context.Context, c Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
+	defer tidyJournal(dir.Journal, c.Logger)()
 	ls, err := listen(c)
 	if err != nil {
 		return err
@@ -86,6 +88,24 @@ func run(ctx context.Context, c Config) (err error) {
 	defer member.Close()
 	c.Logger.Info("ready", "node", c.ID, "cluster", member.ID(), "clients", address, "peers", peerAddress, "http", ls.http.Addr())
 	return serve(ctx, c, member, ls, &ready)
+}
+
+// tidyJournal keeps room in the journal until stop, which comes after the replicas have closed.
+func tidyJournal(j *journal.Journal, logger hclog.Logger) (stop func()) {
+	for _, flaw := range j.Flaws() {
+		logger.Warn("replayed a journal with damage", "damage", flaw)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		j.Run(ctx, func(err error) {
+			logger.Warn("the journal has a fault; each partition syncs its own files meanwhile", "error", err)
+		})
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // serve answers clients until ctx ends or the node fails.

@@ -39,7 +39,7 @@ type target func(dir string, random *rand.Rand) (string, error)
 func pick(names []string, random *rand.Rand) string { return names[random.IntN(len(names))] }
 
 func nodeFile(_ string, random *rand.Rand) (string, error) {
-	return pick([]string{"meta.json", "raft.db", "metadata.db"}, random), nil
+	return pick([]string{"meta.json", "raft.db", "metadata.db", "journal"}, random), nil
 }
 
 func replicaDir(dir string, random *rand.Rand) (string, error) {

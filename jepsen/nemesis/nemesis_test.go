@@ -207,7 +207,7 @@ func writeLog(t *testing.T, dir string) string {
 
 func TestEditsDoWhatTheySay(t *testing.T) {
 	before := fstest.MapFS{}
-	for _, name := range []string{"meta.json", "raft.db", "metadata.db", "t-0/0.log", "t-0/1.log", "t-0/synced", "@c-0/0.log"} {
+	for _, name := range []string{"meta.json", "raft.db", "metadata.db", "journal", "t-0/0.log", "t-0/1.log", "t-0/synced", "@c-0/0.log"} {
 		before[name] = &fstest.MapFile{Data: []byte("0123456789")}
 	}
 	type change struct{ removed, flipped, grown string }

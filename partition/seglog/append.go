@@ -88,9 +88,13 @@ func (l *Log) write(entries []Entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cache.append(entries, at.offset)
+	l.backlog = append(l.backlog, buffers...)
 	for _, e := range entries {
 		s.index.note(at, l.indexInterval)
 		at = at.after(e.Header)
+	}
+	if l.stream == nil || at.position-l.synced.end.position > journalLimit {
+		l.backlog = nil
 	}
 	l.size += at.position - s.size
 	s.size = at.position

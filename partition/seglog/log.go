@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"highwater/internal/journal"
 	"highwater/internal/types"
 	"highwater/internal/vfs"
 )
@@ -17,6 +18,9 @@ type Options struct {
 	// Cache is shared by the logs of a node. It defaults to a small one for this log alone.
 	Cache  *Cache
 	Limits Limits
+	// Journal is shared by the logs whose directories are in the root of its Replayer. Without one,
+	// every sync is of the log's own segment.
+	Journal *journal.Journal
 	// Now defaults to time.Now.
 	Now func() time.Time
 
@@ -41,16 +45,18 @@ type Log struct {
 	indexInterval int64
 	cache         *logCache
 	recovered     Checkpoint
+	stream        *journal.Stream // nil without a journal
 
 	writeMu sync.Mutex // guards stopped, and is held for every append and truncation
 	stopped error      // why no change is possible: ErrClosed, or a wrapped ErrPoisoned
 
-	// syncMu guards failed, and is held for every sync. That uses the two files only while there is
-	// something to sync, so the writer may change them once it has synced.
-	syncMu sync.Mutex
-	failed error    // why no sync can be trusted any more
-	active vfs.File // the last segment
-	mark   mark
+	// syncMu guards the next two fields, and is held for every sync. That uses the two files only
+	// while there is something to sync, so the writer may change them once it has synced the segment.
+	syncMu    sync.Mutex
+	failed    error    // why no sync can be trusted any more
+	journaled bool     // only the journal has some of the synced entries for certain
+	active    vfs.File // the last segment
+	mark      mark
 
 	// saveMu guards unfinished, and is held for every swap and every change to an index or checkpoint file.
 	saveMu     sync.Mutex
@@ -70,7 +76,8 @@ type Log struct {
 	cuts     uint64 // counts truncations and swaps, so that a reader can tell that it raced with one
 	size     int64  // of all segments
 	written  tip
-	synced   tip // always in the last segment
+	synced   tip      // always in the last segment
+	backlog  [][]byte // the frames that no sync has started on, unless they became too many for the journal
 	closed   bool
 }
 
@@ -145,7 +152,8 @@ func (l *Log) activeSegment() *segment {
 }
 
 // Close syncs the log, unless it is poisoned, and releases its files and its part of the cache.
-// Once it returns, the log changes no file. A second call does nothing.
+// Once it returns nil, nothing changes its files; after an error, the journal may still restore
+// what it has synced. A second call does nothing.
 func (l *Log) Close() error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
@@ -159,6 +167,7 @@ func (l *Log) Close() error {
 		}
 	}
 	l.stopped = ErrClosed
+	err = errors.Join(err, l.void())
 
 	l.saveMu.Lock()
 	l.mu.Lock()

@@ -3,6 +3,7 @@ package seglog
 import (
 	"cmp"
 	"os"
+	"path/filepath"
 	"time"
 
 	"highwater/internal/types"
@@ -31,6 +32,12 @@ func open(dir string, o Options, keepDrafts bool) (*Log, error) {
 		indexInterval: cmp.Or(o.indexInterval, defaultIndexInterval),
 		cache:         &logCache{Cache: o.Cache},
 		limits:        o.Limits,
+	}
+	if o.Journal != nil {
+		var err error
+		if l.stream, err = o.Journal.Attach(filepath.Base(dir), l.syncForJournal); err != nil {
+			return nil, err
+		}
 	}
 	r := recovery{Log: l, keepDrafts: keepDrafts}
 	if err := r.examine(); err != nil {

@@ -130,18 +130,24 @@ func (s *segment) salvageHeader(f vfs.File) (*segmentHeader, *CorruptError, erro
 	var bad *CorruptError
 	if err != nil {
 		bad = corrupt(path, 0, "%v", err)
-		// The salt is all that stands between one bit and the loss of the whole segment. In so few
-		// bytes, no two valid headers are as close as two bits.
-		for bit := 0; err != nil && bit < 8*len(b); bit++ {
-			b[bit/8] ^= 1 << (bit % 8)
-			h, err = decodeSegmentHeader(b)
-			b[bit/8] ^= 1 << (bit % 8)
-		}
+		h, err = mendSegmentHeader(b)
 	}
 	if err == nil && h.segmentName == s.segmentName {
 		s.header.CompareAndSwap(nil, &h)
 	}
 	return s.header.Load(), bad, nil
+}
+
+// mendSegmentHeader decodes a header with one flipped bit. The salt is all that stands between that
+// and the loss of the whole segment. In so few bytes, no two valid headers are as close as two bits.
+func mendSegmentHeader(b []byte) (h segmentHeader, err error) {
+	err = errChecksum
+	for bit := 0; err != nil && bit < 8*len(b); bit++ {
+		b[bit/8] ^= 1 << (bit % 8)
+		h, err = decodeSegmentHeader(b)
+		b[bit/8] ^= 1 << (bit % 8)
+	}
+	return h, err
 }
 
 // inspect returns what is wrong with a segment's header, and whether its frames are out of reach.

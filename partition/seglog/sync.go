@@ -13,7 +13,7 @@ func (l *Log) Sync() error {
 	if l.stopped != nil {
 		return l.stopped
 	}
-	return l.sync()
+	return l.poisonIf(l.syncing(l.syncCheaply))
 }
 
 // SyncThrough makes the entries up to i durable, as far as they have been appended. Appends go on
@@ -22,12 +22,27 @@ func (l *Log) SyncThrough(i types.Index) error {
 	if i <= l.durable() {
 		return nil
 	}
-	l.syncMu.Lock()
-	var err error
-	if i > l.durable() {
-		err = l.flush()
-	}
-	l.syncMu.Unlock()
+	return l.syncBeside(func() error {
+		if i <= l.durable() {
+			return nil
+		}
+		return l.syncCheaply()
+	})
+}
+
+func (l *Log) durable() types.Index {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.synced.last.Index
+}
+
+// sync makes the segment itself durable. It needs writeMu. Until the next append, no other sync
+// then has a reason to touch a file.
+func (l *Log) sync() error { return l.poisonIf(l.syncing(l.syncSegment)) }
+
+// syncBeside waits for the writer only if the sync fails.
+func (l *Log) syncBeside(sync func() error) error {
+	err := l.syncing(sync)
 	if err == nil {
 		return nil
 	}
@@ -39,57 +54,94 @@ func (l *Log) SyncThrough(i types.Index) error {
 	return l.poison(err)
 }
 
-func (l *Log) durable() types.Index {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.synced.last.Index
+// syncForJournal must not wait for the writer, which may be waiting for the journal. A failure
+// poisons the log at its next sync.
+func (l *Log) syncForJournal() error { return l.syncing(l.syncSegment) }
+
+// syncing runs a sync, unless one has failed before.
+func (l *Log) syncing(sync func() error) error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	if l.failed == nil {
+		l.failed = sync()
+	}
+	return l.failed
 }
 
-// sync needs writeMu. Until the next append, no other sync then has a reason to touch a file.
-func (l *Log) sync() error {
-	l.syncMu.Lock()
-	err := l.flush()
-	l.syncMu.Unlock()
+// syncCheaply commits the new frames to the journal, if they are few and it takes them.
+func (l *Log) syncCheaply() error {
+	l.mu.Lock()
+	s, from, to, frames := l.segments[len(l.segments)-1], l.synced, l.written, l.backlog
+	l.backlog = nil
+	l.mu.Unlock()
+	if from == to {
+		return nil
+	}
+	size := 0
+	for _, b := range frames {
+		size += len(b)
+	}
+	e := extent{segmentName: s.segmentName, salt: s.header.Load().salt, position: from.end.position, last: to.last.Index}
+	if int64(size) != to.end.position-e.position || !l.stream.Commit(e.encode(), frames) {
+		return l.syncSegment()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.synced, l.journaled = to, true
+	return nil
+}
+
+func (l *Log) syncSegment() error {
+	l.mu.Lock()
+	from, to := l.synced, l.written
+	l.backlog = nil
+	l.mu.Unlock()
+	if from == to && !l.journaled {
+		return nil
+	}
+	if err := l.active.Sync(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.synced, l.journaled = to, false
+	l.mu.Unlock()
+	return l.mark.set(to.last.Index)
+}
+
+// void keeps the journal from ever writing to the log's files what they have had so far.
+func (l *Log) void() error {
+	if l.stream == nil {
+		return nil
+	}
+	return l.stream.Void()
+}
+
+func (l *Log) poisonIf(err error) error {
 	if err != nil {
 		return l.poison(err)
 	}
 	return nil
 }
 
-// flush needs syncMu. After an error the caller poisons the log.
-func (l *Log) flush() error {
-	l.mu.RLock()
-	from, to := l.synced, l.written
-	l.mu.RUnlock()
-	if l.failed != nil || from == to {
-		return l.failed
-	}
-	if l.failed = l.active.Sync(); l.failed != nil {
-		return l.failed
-	}
-	l.mu.Lock()
-	l.synced = to
-	l.mu.Unlock()
-	l.failed = l.mark.set(to.last.Index)
-	return l.failed
-}
-
 // poison stops the log, and drops what is not synced: the kernel may go on serving pages that it
 // failed to write, and they must not pass for durable when the log is opened again. It needs writeMu.
 func (l *Log) poison(cause error) error {
-	l.syncMu.Lock()
-	defer l.syncMu.Unlock()
-	l.failed = cause
+	stopped := l.stop(cause)
 	l.mu.Lock()
 	l.cutTo(l.synced)
 	l.mu.Unlock()
 	if l.active.Truncate(l.synced.end.position) == nil {
 		_ = l.active.Sync() // If the cut fails too, Open rewrites whatever is left.
 	}
-	return l.stop(cause)
+	return stopped
 }
 
+// stop ends all changes and syncs. What only the journal has for certain, that now writes again.
 func (l *Log) stop(cause error) error {
+	_ = l.syncing(func() error { return cause })
+	if l.stream != nil {
+		l.stream.Abandon()
+	}
 	l.stopped = fmt.Errorf("%w: %w", ErrPoisoned, cause)
 	return l.stopped
 }

@@ -24,6 +24,10 @@ func (l *Log) TruncateFrom(i types.Index) error {
 		return fmt.Errorf("truncate %s from entry %d: %w", l.dir, i, err)
 	}
 
+	if err := l.void(); err != nil {
+		return l.stop(err)
+	}
+
 	l.mu.Lock()
 	if committed := l.committed; i <= committed {
 		l.mu.Unlock()
@@ -70,7 +74,7 @@ func (l *Log) cutTo(to tip) (removed []*segment) {
 	l.size -= s.size - to.end.position
 	s.size = to.end.position
 	s.index.pending = s.index.pending[:s.index.countPending(atOrBefore(to.last.Index))]
-	l.written, l.synced = to, to
+	l.written, l.synced, l.backlog = to, to, nil
 	l.cache.dropFrom(to.end.index)
 	l.cuts++
 	return removed

@@ -49,10 +49,20 @@ func TestReplicationThatMeetsDamageStartsTheRepair(t *testing.T) {
 	l.expectNoRebuild("orders")
 }
 
+// killAndReplay leaves the logs without a checkpoint, and the journals without the copies that would undo the damage.
+func (l lab) killAndReplay(t *testing.T) {
+	l.KillAll()
+	for _, n := range l.Nodes() {
+		dir, err := datadir.OpenExisting(n.Dir)
+		must(t, err)
+		must(t, dir.Close())
+	}
+}
+
 func TestTwoReplicasThatRefuseToOpenRepairEachOther(t *testing.T) {
 	l := start(t)
 	l.create("orders", 3)
-	l.KillAll() // With no checkpoint, neither knows that any entry is committed.
+	l.killAndReplay(t) // With no checkpoint, neither knows that any entry is committed.
 	one, two := l.disk(l.Node(1), "orders"), l.disk(l.Node(2), "orders")
 	one.flipRecord(20)
 	one.flipFrame(41)
@@ -80,7 +90,7 @@ func TestAReplicaThatLostItsEndDoesNotVote(t *testing.T) {
 	if result.ExitCode != 0 {
 		t.Fatal(result)
 	}
-	l.KillAll()
+	l.killAndReplay(t)
 	d := l.disk(shortened, "orders")
 	path, position := d.frameOf(records)
 	must(t, os.Truncate(path, int64(position)))

@@ -1,0 +1,202 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"highwater/internal/vfs"
+	"highwater/internal/vfs/memfs"
+)
+
+// The tests of crashes and disk errors are in partition/seglog, where they have real logs.
+
+const path = "/journal"
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t testing.TB, size int64) (*memfs.FS, *Journal) {
+	fs := memfs.New()
+	must(t, Create(fs, path))
+	j, err := Open(path, Options{FS: fs, Bytes: size})
+	must(t, err)
+	must(t, j.Tidy())
+	return fs, j
+}
+
+func attach(t testing.TB, j *Journal, name string) *Stream {
+	s, err := j.Attach(name, func() error { return nil })
+	must(t, err)
+	return s
+}
+
+func put(s *Stream, data string) bool { return s.Commit([]byte("note"), [][]byte{[]byte(data)}) }
+
+func contents(t testing.TB, fs vfs.FS) []byte {
+	b, err := vfs.ReadFile(fs, path)
+	must(t, err)
+	return b
+}
+
+// sample has three commits of stream a, and a void one of b.
+func sample(t testing.TB) []byte {
+	fs, j := open(t, blockSize)
+	a, b := attach(t, j, "a"), attach(t, j, "b")
+	if !put(a, "one") || !put(b, "gone") || b.Void() != nil || !put(a, "two") || !put(a, "three") {
+		t.Fatal("a commit was declined")
+	}
+	return contents(t, fs)
+}
+
+func read(t testing.TB, file []byte) (Contents, error) {
+	fs := memfs.New()
+	must(t, vfs.WriteSynced(fs, path, file))
+	return Read(fs, path)
+}
+
+func TestFormatIsPinned(t *testing.T) {
+	got := fmt.Sprintf("%x %x", head{salt: 1, start: 2, size: 3 * blockSize}.encode(),
+		header{at: 9, batch: 8, nameSize: 2, noteSize: 3, dataSize: 4, labelSum: 5, dataSum: 6}.appendTo(nil, 7))
+	const want = "48574a4e010000006f79802501000000020000000000000003000000997a084e " +
+		"090000000000000001000000020300000400000005000000060000001cb2f620"
+	if got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestWritersThatMeetShareACommit(t *testing.T) {
+	fs, j := open(t, 1<<20)
+	var syncs atomic.Int32
+	fs.SetHook(func(op memfs.Op) error {
+		if op.Name == "sync" {
+			syncs.Add(1)
+		}
+		return nil
+	})
+	const count = 50
+	var writers sync.WaitGroup
+	j.fileMu.Lock() // as during a commit
+	for n := range count {
+		s := attach(t, j, fmt.Sprint(n))
+		writers.Go(func() { put(s, "x") })
+	}
+	for taken := 0; taken < count; runtime.Gosched() {
+		taken = len(j.streamsBefore(endless))
+	}
+	j.fileMu.Unlock()
+	writers.Wait()
+	if c, err := Read(fs.Crash(1), path); err != nil || len(c.Streams) != count || syncs.Load() != 1 {
+		t.Errorf("%d syncs made %d records durable, %v", syncs.Load(), len(c.Streams), err)
+	}
+}
+
+func TestFullJournalDeclinesButStillVoids(t *testing.T) {
+	fs, j := open(t, 2*blockSize)
+	for lap := range 5 {
+		var streams []*Stream
+		for s := attach(t, j, "0"); put(s, "some data"); s = attach(t, j, fmt.Sprint(len(streams))) {
+			streams = append(streams, s)
+		}
+		before := j.head
+		for _, s := range streams[1:] {
+			must(t, s.Void())
+		}
+		if c, err := Read(fs, path); err != nil || len(c.Streams) != 1 || len(streams) < 40 || j.head != before {
+			t.Fatalf("lap %d: of %d streams, %d have records, %v", lap, len(streams), len(c.Streams), err)
+		}
+		must(t, j.Tidy())
+	}
+}
+
+func TestRingGrowsWithUseAndOutlivesAFullDisk(t *testing.T) {
+	const limit = 3 << 20
+	fs, j := open(t, limit)
+	s, data := attach(t, j, "a"), string(make([]byte, 60<<10))
+	fs.SetHook(func(op memfs.Op) error {
+		if op.Name == "write" && op.Bytes >= minGrowth {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	for put(s, data) {
+	}
+	if err := j.Tidy(); !errors.Is(err, syscall.ENOSPC) || len(contents(t, fs)) != ringStart+minGrowth {
+		t.Fatalf("on a full disk Tidy gave %v, and left %d bytes", err, len(contents(t, fs)))
+	}
+	must(t, s.Void())
+	fs.SetHook(nil)
+	for range 200 {
+		if must(t, j.Tidy()); !put(s, data) {
+			t.Fatal("a commit was declined")
+		}
+	}
+	grown := len(contents(t, fs))
+	if must(t, j.Close()); grown != ringStart+limit || len(contents(t, fs)) != ringStart || put(s, "late") {
+		t.Errorf("the file grew to %d bytes, and Close left %d", grown, len(contents(t, fs)))
+	}
+}
+
+func TestDamageIsToldFromATornCommit(t *testing.T) {
+	whole := sample(t)
+	startOf := func(data string) int { return bytes.Index(whole, []byte(data)) - len("anote") - recordHeaderSize }
+	for name, test := range map[string]struct {
+		from, to int
+		want     []string // nil if the journal is refused
+	}{
+		"nothing":          {0, 0, []string{"one", "two", "three"}},
+		"one head":         {0, blockSize, []string{"one", "two", "three"}},
+		"both heads":       {0, ringStart, nil},
+		"the last commit":  {startOf("three") + 8, len(whole), []string{"one", "two"}},
+		"an earlier one":   {startOf("two"), startOf("three"), nil},
+		"its data":         {startOf("three") - 3, startOf("three"), []string{"one", "", "three"}},
+		"the first record": {ringStart, ringStart + recordHeaderSize, nil},
+	} {
+		file := slices.Clone(whole)
+		clear(file[test.from:test.to])
+		c, err := read(t, file)
+		var got []string
+		for _, r := range c.Streams["a"] {
+			got = append(got, string(r.Data))
+		}
+		if !slices.Equal(got, test.want) || errors.Is(err, ErrDamaged) != (test.want == nil) || c.Streams["b"] != nil {
+			t.Errorf("with %s lost: %q, %v; want %q", name, got, err, test.want)
+		}
+	}
+	if _, err := read(t, whole[:len(whole)-1]); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a file that has lost its end: %v", err)
+	}
+	copy(whole, appendChecksum(le.AppendUint32([]byte(magic), formatVersion+1)))
+	if _, err := read(t, whole); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("a newer format: %v", err)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	whole := sample(f)
+	f.Add(whole[:headSize], whole[ringStart:ringStart+300])
+	f.Fuzz(func(t *testing.T, first, ring []byte) {
+		file := make([]byte, ringStart+blockSize)
+		copy(file, first)
+		copy(file[ringStart:], ring)
+		c, err := read(t, file)
+		if err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewerFormat) {
+			t.Fatal(err)
+		}
+		for _, r := range c.Streams["a"] {
+			if string(r.Note) != "note" || !slices.Contains([]string{"", "one", "two", "three"}, string(r.Data)) {
+				t.Fatalf("a record that was never written: %q", r)
+			}
+		}
+	})
+}

@@ -1,0 +1,28 @@
+package vfs
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"unsafe"
+)
+
+// Alignment is the unit of an uncached write.
+const Alignment = 4096
+
+// OpenUncached opens a file for writes that bypass the page cache, where the system has those. Each
+// must be a multiple of Alignment, at such a position, from an AlignedBuffer. They still need a Sync.
+func OpenUncached(fs FS, path string) (File, error) {
+	f, err := fs.OpenFile(path, os.O_RDWR|uncachedFlag)
+	if errors.Is(err, syscall.EINVAL) {
+		return fs.OpenFile(path, os.O_RDWR)
+	}
+	return f, err
+}
+
+// AlignedBuffer returns zeros that start at a multiple of Alignment in memory.
+func AlignedBuffer(size int) []byte {
+	b := make([]byte, size+Alignment)
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % Alignment)
+	return b[skip : skip+size : skip+size]
+}
