@@ -108,7 +108,7 @@ type Group struct {
 
 	roleChanged notify.Signal
 	progressed  notify.Signal
-	roster      atomic.Pointer[Roster]
+	roster      rosterCache
 	stalls      atomic.Int32 // writes that are overdue
 	syncing     sync.WaitGroup
 	pacer       pacer

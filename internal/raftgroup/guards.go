@@ -75,6 +75,11 @@ func (l guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft
 
 func (l guardedLog) StoreLogs(entries []*raft.Log) error {
 	l.g.endpoint.Appending(positionOf(entries[len(entries)-1]))
+	for _, e := range entries {
+		if e.Type == raft.LogConfiguration {
+			l.g.roster.mayChange(e.Index)
+		}
+	}
 	if l.g.overlaps(entries) {
 		return l.g.appendAndSyncLater(entries)
 	}
@@ -86,6 +91,7 @@ func positionOf(entry *raft.Log) transport.Position {
 }
 
 func (l guardedLog) DeleteRange(first, last uint64) error {
+	l.g.roster.mayChange(first)
 	return l.g.write("truncate the log", func() error { return l.g.config.Log.DeleteRange(first, last) })
 }
 
@@ -128,6 +134,7 @@ var _ raft.BatchingFSM = stateMachine{}
 func (m stateMachine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
 
 func (m stateMachine) ApplyBatch(entries []*raft.Log) []any {
+	m.g.roster.applied.Store(entries[len(entries)-1].Index)
 	_ = m.g.write("apply committed entries", func() error { return m.g.config.Apply(entries) }) // the owner sees Done
 	if slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration }) {
 		m.g.endpoint.Changed()

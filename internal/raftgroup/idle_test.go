@@ -239,3 +239,26 @@ func TestACandidateThatLostFollowsAndCanStandAgain(t *testing.T) {
 	loser.awaitLeading()
 	awaitWrite(t, w.nodes)
 }
+
+func TestTheRosterFollowsAChangeThatIsStoredAndCutOffAgain(t *testing.T) {
+	w := newNetwork(t, 3, time.Hour)
+	old, term := w.parked()
+	stranger := types.Member{Node: 9, Incarnation: 1}
+	w.isolate(old, true)
+	for _, n := range w.others(old) {
+		n.Stop()
+	}
+	old.raft.AddNonvoter(serverID(stranger), serverAddress(stranger), 0, 0)
+	eventually(t, "the learner", func() bool { return old.Roster().Has(stranger) })
+	old.Stop()
+	for _, n := range w.others(old) {
+		n.start(true)
+	}
+	awaitWrite(t, w.others(old))
+	old.start(false)
+	if !old.Roster().Has(stranger) {
+		t.Fatalf("the change of term %d was lost in the restart", term)
+	}
+	w.isolate(old, false)
+	eventually(t, "the learner to go", func() bool { return !old.Roster().Has(stranger) })
+}
