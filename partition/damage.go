@@ -18,6 +18,9 @@ const ioErrorMemory = 30 * time.Second
 // leadership to an intact one, but goes on voting and storing: its recent entries are as good as
 // before. The zero value is no damage. It outlasts a Replica, as the damage may be what stops that.
 type Damage struct {
+	// Noted, if set, is called when there is news. It must not block, or use the Damage.
+	Noted func()
+
 	mu       sync.Mutex // guards the fields below
 	findings []finding  // at most one for each file, oldest first
 	ioError  error
@@ -78,6 +81,9 @@ func (d *Damage) Note(err error) bool {
 		d.ioError, d.ioUntil = err, time.Now().Add(ioErrorMemory)
 	default:
 		return false
+	}
+	if d.Noted != nil {
+		d.Noted()
 	}
 	return true
 }

@@ -186,3 +186,33 @@ func TestAWriteOutlivesAProducerThatHangsUp(t *testing.T) {
 	_, _ = n.send(values("a"), AcksNone).Wait(gone) // either outcome may be reported
 	n.produce(values("b"), AcksAll, 1)
 }
+
+func TestAProducerCanFollowAHandOverWithoutARefusal(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 3)
+	from, to := f.nodes[0], f.nodes[1]
+	for offset := types.Offset(0); offset < 10; from, to = to, from {
+		f.settle(f.nodes...)
+		lead := from.awaitLead()
+		done := make(chan error, 1)
+		go func() { done <- lead.HandOver(f.ctx, to.member()) }()
+		for {
+			w, err := from.Append(f.ctx, batchtest.Build(values("v")), AcksAll)
+			if err != nil {
+				expectError(t, "a write during the handover", err, ErrNotLeader)
+				break
+			}
+			_, err = w.Wait(f.ctx)
+			f.must(err)
+			offset++
+		}
+		leader, epoch := from.Leader(f.ctx)
+		if leader != to.id || epoch <= lead.Term().Epoch() {
+			t.Fatalf("the producer is sent to node %d in epoch %d", leader, epoch)
+		}
+		to.AwaitLead(f.ctx)
+		to.produce(values("v"), AcksAll, offset)
+		offset++
+		f.must(<-done)
+	}
+}

@@ -39,6 +39,33 @@ func (r *Replica) Lead() (*Lead, error) {
 	return r.lead, nil
 }
 
+// AwaitLead returns once the replica is not between winning an election and leading, or ctx ends.
+// A producer that its predecessor has sent here arrives at just that time.
+func (r *Replica) AwaitLead(ctx context.Context) {
+	for ctx.Err() == nil {
+		began, changed := r.began.Next(), r.group.RoleChanged()
+		_, elected := r.group.Leading()
+		if _, err := r.Lead(); err == nil || !elected {
+			return
+		}
+		select {
+		case <-began:
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Leader returns whom the replica takes for the leader, or NoNode, once it is not handing over.
+func (r *Replica) Leader(ctx context.Context) (types.NodeID, types.LeaderEpoch) {
+	_ = r.applied.Await(ctx, func() bool { return r.handOvers.Load() == 0 }) // or it says what it knows
+	term := r.group.Term()
+	if leader := r.group.Leader(); leader != types.NoNode && r.group.Term() == term {
+		return leader, term.Epoch()
+	}
+	return types.NoNode, types.NoLeaderEpoch
+}
+
 // followRole begins and ends Leads as Raft's role changes, until the replica stops.
 func (r *Replica) followRole() {
 	defer r.host.Changed()
@@ -91,6 +118,7 @@ func (r *Replica) beginLead(term types.Term) *Lead {
 	}
 	r.lead = &Lead{r: r, term: term, done: make(chan struct{}), sequencer: fsm.NewSequencer(r.state, term), queued: map[token]*Write{}}
 	r.logger.Info("leading", "epoch", term, "high_watermark", r.state.HighWatermark())
+	r.began.Notify()
 	r.host.Changed()
 	return r.lead
 }
@@ -146,6 +174,9 @@ func (l *Lead) HandOver(ctx context.Context, to types.Member) error {
 		return raftgroup.ErrNoSuccessor
 	}
 	r := l.r
+	r.handOvers.Add(1)
+	defer r.applied.Notify()
+	defer r.handOvers.Add(-1)
 	l.setPaused(true)
 	err := r.applied.Await(ctx, func() bool {
 		r.mu.RLock()

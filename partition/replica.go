@@ -57,15 +57,16 @@ const commitTimeout = 100 * time.Millisecond
 // Replica is one run of a partition's replica. After a fault it stays stopped, and its owner
 // closes it and opens another.
 type Replica struct {
-	host     *Host
-	id       types.RaftGroup
-	dir      string
-	logger   hclog.Logger
-	log      *seglog.Log
-	group    *raftgroup.Group
-	settings atomic.Pointer[settings.Topic]
-	damage   *Damage
-	stopping atomic.Bool // its node is
+	host      *Host
+	id        types.RaftGroup
+	dir       string
+	logger    hclog.Logger
+	log       *seglog.Log
+	group     *raftgroup.Group
+	settings  atomic.Pointer[settings.Topic]
+	damage    *Damage
+	stopping  atomic.Bool  // its node is
+	handOvers atomic.Int32 // under way; applied is notified when one ends
 
 	summoned chan types.NodeID // the leader whose floor to reach
 	copying  atomic.Bool       // from that leader
@@ -76,6 +77,7 @@ type Replica struct {
 	checkpoints checkpointer
 	cleaning    cleaning
 	applied     notify.Signal
+	began       notify.Signal // a Lead has
 	watchers    watchers
 	running     sync.WaitGroup
 

@@ -60,7 +60,9 @@ type Cluster struct {
 	leaders   leaderBoard
 	scrubs    scrubs
 	changing  *semaphore.Weighted // held while a change is planned and committed
+	handOvers *semaphore.Weighted // a permit for each that is under way
 	resigning atomic.Bool
+	redirects atomic.Uint64 // producers sent to another node
 
 	ctx     context.Context // ends at Close, or at a fault that the node cannot survive
 	fail    context.CancelCauseFunc
@@ -72,15 +74,16 @@ type Cluster struct {
 // no other node, unless the data directory is new.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	c := &Cluster{
-		dir:      config.Dir,
-		listed:   map[types.NodeID]string{config.Dir.Identity.Node: config.PeerAddress},
-		seeds:    config.Seeds,
-		disk:     config.Disk,
-		settings: config.Settings,
-		logger:   config.Logger,
-		ballots:  raftgroup.NewBallots(config.Dir.Ballots),
-		leaders:  leaderBoard{ownChanged: make(chan struct{}, 1), byNode: map[types.NodeID]claims{}},
-		changing: semaphore.NewWeighted(1),
+		dir:       config.Dir,
+		listed:    map[types.NodeID]string{config.Dir.Identity.Node: config.PeerAddress},
+		seeds:     config.Seeds,
+		disk:      config.Disk,
+		settings:  config.Settings,
+		logger:    config.Logger,
+		ballots:   raftgroup.NewBallots(config.Dir.Ballots),
+		leaders:   leaderBoard{ownChanged: make(chan struct{}, 1), byNode: map[types.NodeID]claims{}},
+		handOvers: semaphore.NewWeighted(maxHandOvers),
+		changing:  semaphore.NewWeighted(1),
 	}
 	maps.Copy(c.listed, config.Peers)
 	c.ctx, c.fail = context.WithCancelCause(context.Background())

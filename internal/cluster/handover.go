@@ -13,15 +13,23 @@ import (
 	"highwater/transport"
 )
 
-// handOverTime bounds one attempt, during which the partition refuses writes.
-const handOverTime = 2 * time.Second
+const (
+	// handOverTime bounds one attempt, during which the partition refuses writes.
+	handOverTime = 2 * time.Second
+	// maxHandOvers bounds those under way. A thousand at once would each take as long as all together.
+	maxHandOvers = 16
+	// A node that has resigned stays until no producer has come to it for lingerQuiet, or for at most
+	// maxLinger. It can tell them where to go, whereas a closed connection has them back off.
+	lingerQuiet = 100 * time.Millisecond
+	maxLinger   = time.Second
+)
 
 // maintain ticks every replica, and moves leadership to where it belongs: away from a damaged
 // replica or a full disk, and back to the preferred one, which is what keeps leaders evenly spread.
 func (c *Cluster) maintain(ctx context.Context) {
 	var handOvers sync.WaitGroup
 	defer handOvers.Wait()
-	lastBalanced := time.Now()
+	lastBalanced, lastRound := time.Now(), time.Now()
 	for notify.Sleep(ctx, tick) {
 		if err := c.ballots.Err(); err != nil {
 			c.fail(err)
@@ -30,6 +38,11 @@ func (c *Cluster) maintain(ctx context.Context) {
 		if balance {
 			lastBalanced = time.Now()
 		}
+		urgent := c.replicas.troubled.Load() || c.disk.Level() != diskspace.Ample
+		if !balance && !urgent && time.Since(lastRound) < c.replicas.rest() {
+			continue
+		}
+		lastRound = time.Now()
 		for _, s := range c.replicas.all() {
 			r, p := s.replica.Load(), s.placement.Load()
 			if r == nil || p == nil {
@@ -59,11 +72,13 @@ func (c *Cluster) handOverOnce(ctx context.Context, s *slot, candidates []types.
 
 // handOver passes a replica's leadership to the first of the candidates that is fit and takes it.
 func (c *Cluster) handOver(ctx context.Context, s *slot, candidates []types.Member) {
-	lead := s.lead()
-	if lead == nil {
+	if s.lead() == nil || c.handOvers.Acquire(ctx, 1) != nil {
 		return
 	}
-	c.tryEach(ctx, s.label.Name(), candidates, lead.Successors(), lead.HandOver)
+	defer c.handOvers.Release(1)
+	if lead := s.lead(); lead != nil {
+		c.tryEach(ctx, s.label.Name(), candidates, lead.Successors(), lead.HandOver)
+	}
 }
 
 func (c *Cluster) tryEach(ctx context.Context, name string, candidates, fit []types.Member, handOver func(context.Context, types.Member) error) {
@@ -93,11 +108,38 @@ func (c *Cluster) Resign(ctx context.Context) {
 	for _, s := range c.replicas.all() {
 		if r, p := s.replica.Load(), s.placement.Load(); r != nil && p != nil {
 			r.Decline()
-			handOvers.Go(func() { c.handOver(ctx, s, p.holders) })
+			if s.lead() != nil {
+				handOvers.Go(func() { c.handOver(ctx, s, p.holders) })
+			}
 		}
 	}
 	c.handOverMetadata(ctx)
 	handOvers.Wait()
+
+	ctx, cancel := context.WithTimeout(ctx, maxLinger)
+	defer cancel()
+	for seen := c.redirects.Load(); notify.Sleep(ctx, lingerQuiet) && seen != c.redirects.Load(); {
+		seen = c.redirects.Load()
+	}
+}
+
+// Redirect returns the other node that leads a partition, for a producer that this one has turned
+// away, and false if none is known. It waits for a handover that is under way. The replica here hears
+// of a new leader before that one's claim arrives.
+func (c *Cluster) Redirect(ctx context.Context, topic string, p types.PartitionID) (types.NodeID, types.LeaderEpoch, bool) {
+	c.redirects.Add(1)
+	t, err := findPartition(c.State(), topic, p)
+	if err != nil {
+		return types.NoNode, types.NoLeaderEpoch, false
+	}
+	leader, epoch := types.NoNode, types.NoLeaderEpoch
+	if r, err := c.LocalReplica(t.Serial.Group(p)); err == nil {
+		leader, epoch = r.Leader(ctx)
+	}
+	if claimed := c.Leadership(t, p); claimed.Epoch > epoch {
+		leader, epoch = claimed.Leader, claimed.Epoch
+	}
+	return leader, epoch, leader != c.Self() && c.isUp(leader)
 }
 
 func (c *Cluster) handOverMetadata(ctx context.Context) {

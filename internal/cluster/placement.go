@@ -46,7 +46,7 @@ func (rs *replicaSet) place() {
 			}
 			s := rs.slot(label.Group())
 			if s == nil {
-				s = &slot{label: label}
+				s = rs.newSlot(label)
 				rs.mu.Lock()
 				rs.slots[label.Group()] = s
 				rs.mu.Unlock()

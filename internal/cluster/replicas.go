@@ -47,6 +47,7 @@ type replicaSet struct {
 	reconciled atomic.Uint64   // its index
 	changed    notify.Signal   // follows reconciled
 	wake       notify.Signal   // a replica may need attention
+	troubled   atomic.Bool     // some replica is damaged, or not running
 
 	superseded []datadir.Label // replicas whose files wait for their successors; for the set's goroutine
 
@@ -76,12 +77,27 @@ func (rs *replicaSet) load() error {
 	labels, err := rs.dir.Replicas()
 	rs.slots = map[types.RaftGroup]*slot{}
 	for _, label := range labels {
-		rs.slots[label.Group()] = &slot{label: label}
+		rs.slots[label.Group()] = rs.newSlot(label)
 	}
 	if err == nil {
 		rs.superseded, err = rs.dir.Superseded()
 	}
 	return err
+}
+
+func (rs *replicaSet) newSlot(label datadir.Label) *slot {
+	s := &slot{label: label}
+	s.damage.Noted = rs.wake.Notify
+	return s
+}
+
+// rest returns the pause between two rounds of a chore that looks at every replica, and that no
+// client waits for. It grows with their number, so that idle replicas cost next to nothing.
+func (rs *replicaSet) rest() time.Duration {
+	const perReplica, longest = time.Millisecond, 10 * time.Second
+	rs.mu.RLock()
+	defer rs.mu.RUnlock()
+	return min(max(tick, time.Duration(len(rs.slots))*perReplica), longest)
 }
 
 func (rs *replicaSet) slot(group types.RaftGroup) *slot {
@@ -93,7 +109,7 @@ func (rs *replicaSet) slot(group types.RaftGroup) *slot {
 func (rs *replicaSet) all() []*slot {
 	rs.mu.RLock()
 	defer rs.mu.RUnlock()
-	return slices.Collect(maps.Values(rs.slots))
+	return slices.AppendSeq(make([]*slot, 0, len(rs.slots)), maps.Values(rs.slots))
 }
 
 // lead returns the replica's leadership, or nil.
@@ -123,10 +139,15 @@ func (rs *replicaSet) run(ctx context.Context, m *metadataGroup) {
 				rs.changed.Notify()
 			}
 		}
+		// Whatever ends the health of a replica wakes this loop. Its retries go by the clock.
+		pause := rs.rest()
+		if rs.troubled.Store(len(rs.superseded) > 0 || slices.ContainsFunc(rs.all(), (*slot).troubled)); rs.troubled.Load() {
+			pause = tick
+		}
 		select {
 		case <-applied:
 		case <-woken:
-		case <-time.After(tick):
+		case <-time.After(pause):
 		case <-ctx.Done():
 		}
 	}
@@ -152,6 +173,11 @@ func (rs *replicaSet) forEach(due func(*slot) bool, work func(*slot)) {
 		workers.Go(func() error { work(s); return nil })
 	}
 	_ = workers.Wait() // none fails
+}
+
+func (s *slot) troubled() bool {
+	r := s.replica.Load()
+	return r == nil || r.Err() != nil || s.damage.Err() != nil || s.repairs.current != nil
 }
 
 func (s *slot) needsAttention() bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/notify"
 	"highwater/partition"
 	"highwater/partition/seglog"
@@ -15,16 +16,25 @@ const reclaimInterval = 500 * time.Millisecond
 
 func (c *Cluster) startRetention() {
 	c.replicas.host.ServeFollowers(c.LocalReplica)
-	c.running.Go(func() { c.sweep(c.settings.RetentionCheck, "apply retention", (*partition.Replica).Retain) })
 	c.running.Go(func() {
-		c.sweep(min(reclaimInterval, c.settings.RetentionCheck), "delete old segments", (*partition.Replica).Reclaim)
+		c.sweep(func() time.Duration { return c.settings.RetentionCheck }, "apply retention", (*partition.Replica).Retain)
 	})
+	c.running.Go(func() { c.sweep(c.reclaimPause, "delete old segments", (*partition.Replica).Reclaim) })
+}
+
+// reclaimPause is longer on a node with many replicas, unless it is short of space.
+func (c *Cluster) reclaimPause() time.Duration {
+	pause := reclaimInterval
+	if c.disk.Level() == diskspace.Ample {
+		pause = max(pause, c.replicas.rest())
+	}
+	return min(pause, c.settings.RetentionCheck)
 }
 
 // sweep does a job on every replica at an interval. A topic that is being restored is left whole.
-func (c *Cluster) sweep(interval time.Duration, what string, job func(*partition.Replica, context.Context, time.Time) error) {
+func (c *Cluster) sweep(interval func() time.Duration, what string, job func(*partition.Replica, context.Context, time.Time) error) {
 	var complained time.Time
-	for notify.Sleep(c.ctx, interval) {
+	for notify.Sleep(c.ctx, interval()) {
 		for _, s := range c.replicas.all() {
 			r, p := s.replica.Load(), s.placement.Load()
 			if r == nil || p == nil || p.topic.Restoring != "" || c.ctx.Err() != nil {

@@ -44,7 +44,7 @@ func (c *Cluster) steerReplicas(ctx context.Context) {
 	defer steering.Wait()
 	steering.Go(func() { c.finishMoves(ctx, h) })
 	for ctx.Err() == nil {
-		placed := c.replicas.changed.Next()
+		placed, elected, started := c.replicas.changed.Next(), c.leaders.published.Next(), time.Now()
 		for _, s := range c.replicas.all() {
 			if lead := s.lead(); lead != nil && s.offCourse(lead) && s.steering.CompareAndSwap(nil, &notSteered) {
 				steering.Go(func() {
@@ -53,9 +53,11 @@ func (c *Cluster) steerReplicas(ctx context.Context) {
 				})
 			}
 		}
+		notify.Sleep(ctx, min(50*time.Since(started), tick)) // or a storm of elections would keep it busy
 		select {
 		case <-placed:
-		case <-time.After(tick):
+		case <-elected:
+		case <-time.After(c.replicas.rest()):
 		case <-ctx.Done():
 		}
 	}

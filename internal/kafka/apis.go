@@ -12,7 +12,7 @@ import (
 func (s *Server) servedAPIs() []api {
 	return []api{
 		// Lowest and highest version, size limit, layout, handler.
-		pipelined(0, 8, s.settings.MaxRequestBytes, produceLayout, s.produce),
+		pipelined(0, 10, s.settings.MaxRequestBytes, produceLayout, s.produce),
 		serial(4, 11, 2*units.MiB, fetchLayout, s.fetch),
 		serial(1, 7, 2*units.MiB, listOffsetsLayout, s.listOffsets),
 		serial(0, 12, 2*units.MiB, metadataLayout, s.metadata),

@@ -20,7 +20,7 @@ func testAPIVersions(t *testing.T, cluster *testcluster.Cluster) {
 		req := at(version, &kmsg.ApiVersionsRequest{ClientSoftwareName: "tester", ClientSoftwareVersion: "1"})
 		got := ask[*kmsg.ApiVersionsResponse](c, req)
 		// librdkafka 2.0 stops compressing unless Produce starts at 0.
-		if produce := got.ApiKeys[0]; got.ErrorCode != 0 || produce.ApiKey != 0 || produce.MinVersion != 0 || produce.MaxVersion != 8 {
+		if produce := got.ApiKeys[0]; got.ErrorCode != 0 || produce.ApiKey != 0 || produce.MinVersion != 0 || produce.MaxVersion != 10 {
 			t.Errorf("version %d: got %+v", version, got)
 		}
 	}

@@ -27,6 +27,10 @@ const (
 	firstZstdVersion  = 7
 	// firstStorageErrorVersion is the first Produce whose clients know that KAFKA_STORAGE_ERROR is retriable.
 	firstStorageErrorVersion = 4
+	// firstRedirectVersion is the first Produce whose answer can name the leader (KIP-951).
+	firstRedirectVersion = 10
+	// leaderPatience is how long a request may wait for leaderships that are changing hands.
+	leaderPatience = time.Second
 )
 
 // production is a Produce request whose batches have entered their partitions, or been refused.
@@ -34,6 +38,7 @@ type production struct {
 	server   *Server
 	acks     partition.Acks
 	deadline time.Time
+	patience time.Time // until when it waits for new leaders
 	resp     *kmsg.ProduceResponse
 	writes   []pendingWrite
 	failure  error // the first, if any
@@ -51,7 +56,8 @@ func (s *Server) produce(ctx context.Context, c call, req *kmsg.ProduceRequest) 
 	if p.acks != partition.AcksAll {
 		limit = max(limit, defaultTimeout) // in Kafka the timeout only bounds the wait for replicas
 	}
-	p.deadline = time.Now().Add(limit)
+	now := time.Now()
+	p.deadline, p.patience = now.Add(limit), now.Add(min(limit, leaderPatience))
 	ctx, cancel := context.WithDeadline(ctx, p.deadline)
 	defer cancel()
 
@@ -105,6 +111,11 @@ func (p *production) append(ctx context.Context, c call, topic string, in kmsg.P
 	if len(b) < c.size/2 {
 		b = bytes.Clone(b)
 	}
+	if _, err := replica.Lead(); err != nil {
+		waiting, cancel := context.WithDeadline(ctx, p.patience)
+		defer cancel()
+		replica.AwaitLead(waiting)
+	}
 	return replica.Append(ctx, b, p.acks)
 }
 
@@ -155,10 +166,41 @@ func (p *production) complete(replying context.Context) (kmsg.Response, error) {
 	}
 	switch {
 	case p.acks != partition.AcksNone:
+		if p.failure != nil && p.resp.Version >= firstRedirectVersion {
+			p.redirect(ctx)
+		}
 		return p.resp, nil
 	case p.failure != nil && replying.Err() == nil:
 		// Losing its connection is the only way in which such a producer learns to refresh its metadata.
 		return nil, fmt.Errorf("a produce with acks=0 failed: %w", p.failure)
 	}
 	return nil, nil
+}
+
+// redirect names the leader of each partition that is led elsewhere. The client then goes there at
+// once, whereas it may let seconds pass before it asks for metadata again.
+func (p *production) redirect(ctx context.Context) {
+	ctx, cancel := context.WithDeadline(ctx, p.patience)
+	defer cancel()
+	named := map[types.NodeID]bool{}
+	for _, topic := range p.resp.Topics {
+		for i := range topic.Partitions {
+			out := &topic.Partitions[i]
+			if out.ErrorCode != kerr.NotLeaderForPartition.Code {
+				continue
+			}
+			if leader, epoch, known := p.server.cluster.Redirect(ctx, topic.Topic, types.PartitionID(out.Partition)); known {
+				out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = int32(leader), int32(epoch)
+				named[leader] = true
+			}
+		}
+	}
+	for _, n := range p.server.cluster.Brokers() {
+		if named[n.ID] {
+			b := kmsg.NewProduceResponseBroker()
+			b.NodeID = int32(n.ID)
+			b.Host, b.Port, b.Rack = locate(n)
+			p.resp.Brokers = append(p.resp.Brokers, b)
+		}
+	}
 }
