@@ -21,7 +21,7 @@ import (
 type Config struct {
 	Self     Identity
 	Listener net.Listener // the Mesh closes it
-	// ElectionTimeout is that of the Raft groups.
+	// ElectionTimeout is how long a follower waits for a silent leader, and a leader for a silent majority.
 	ElectionTimeout time.Duration
 	// SessionTimeout is how long a peer may stay silent before it counts as down.
 	SessionTimeout time.Duration
