@@ -40,7 +40,7 @@ func (e *Endpoint) Begin(eager bool) {
 	defer e.mu.Unlock()
 	e.begun = true
 	e.beginSeason(term, false, time.Now())
-	if eager {
+	if _, led := e.liveLeader(); eager && !led {
 		e.startCampaign(term, false)
 	}
 }
@@ -132,10 +132,12 @@ func (e *Endpoint) poll(ctx context.Context, c *campaign) bool {
 		}
 	}
 	for needed := len(voters) / 2; needed > 0; needed-- {
-		if v := <-answers; types.Term(v.term) > c.term {
-			e.deliver(ctx, leaderless(types.Term(v.term))) // an election may be under way, and gets its time
-			return false
-		} else if !v.accepted {
+		v := <-answers
+		theirs := types.Term(v.term)
+		if theirs > e.host.Term() { // not of a term that the instance has since been nominated in
+			e.deliver(ctx, leaderless(theirs))
+		}
+		if !v.accepted || theirs > c.term { // an election may be under way, and gets its time
 			return false
 		}
 	}

@@ -151,17 +151,34 @@ func TestTwoWhoCampaignAtOnceDoNotSplitTheVote(t *testing.T) {
 	}
 }
 
-func TestAReplicaThatLostTouchDeposesNobody(t *testing.T) {
-	w := newNetwork(t, 3, time.Hour)
-	leader, term := w.parked()
-	lost := w.nodes[1]
+// loseTouch leaves a follower polling the voters, deaf to its leader.
+func (w *network) loseTouch(leader, lost *testNode) {
 	w.way(leader, lost).block(true, true)
-	eventually(t, "it to campaign", func() bool {
+	eventually(w.t, "it to campaign", func() bool {
 		lost.Stop()
 		lost.start(true)
 		time.Sleep(100 * time.Millisecond) // for its questions to be answered
 		return lost.Campaigning()
 	})
+}
+
+func TestALateAnswerToItsOwnPollDoesNotDeposeALeader(t *testing.T) {
+	w := newNetwork(t, 3, time.Hour)
+	old, term := w.parked()
+	next := w.nodes[1]
+	w.loseTouch(old, next)
+	must(t, w.nodes[2].endpoint.Nominate(t.Context(), term, next.Self()))
+	eventually(t, "it to win", func() bool { return w.nodes[2].Leader() == 2 && !next.Campaigning() })
+	if leader, now := w.parked(); leader != next || now != term+1 {
+		t.Fatalf("node %d leads in term %d", leader.Self().Node, now)
+	}
+}
+
+func TestAReplicaThatLostTouchDeposesNobody(t *testing.T) {
+	w := newNetwork(t, 3, time.Hour)
+	leader, term := w.parked()
+	lost := w.nodes[1]
+	w.loseTouch(leader, lost)
 	awaitWrite(t, w.others(lost))
 	if !leader.Leads(term) || lost.Term() != term {
 		t.Fatalf("the leader of term %d was disturbed", term)
