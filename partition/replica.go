@@ -11,6 +11,7 @@ import (
 
 	"highwater/fsm"
 	"highwater/internal/diskspace"
+	"highwater/internal/journal"
 	"highwater/internal/notify"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
@@ -26,6 +27,7 @@ import (
 type Host struct {
 	FS       vfs.FS
 	Cache    *seglog.Cache
+	Journal  *journal.Journal // may be nil
 	Mesh     *transport.Mesh
 	Ballots  *raftgroup.Ballots
 	Settings settings.Node
@@ -93,7 +95,7 @@ func Open(host *Host, c Config) (*Replica, error) {
 	if err := checkNotLost(host, c); err != nil {
 		return nil, err
 	}
-	log, err := seglog.Open(c.Dir, seglog.Options{FS: host.FS, Cache: host.Cache})
+	log, err := seglog.Open(c.Dir, seglog.Options{FS: host.FS, Cache: host.Cache, Journal: host.Journal})
 	if err != nil {
 		return nil, err
 	}

@@ -143,6 +143,7 @@ func (c *Cluster) open() error {
 	c.replicas = replicaSet{dir: c.dir, logger: c.logger, host: &partition.Host{
 		FS:       files,
 		Cache:    seglog.NewCache(c.settings.CacheBytes),
+		Journal:  c.dir.Journal,
 		Mesh:     c.mesh,
 		Ballots:  c.ballots,
 		Settings: c.settings,
