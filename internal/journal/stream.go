@@ -21,7 +21,8 @@ type Stream struct {
 // Attach starts a stream. If an earlier one of that name has left records, it voids them first.
 //
 // The journal calls sync to have all that the stream has committed made durable in its own files.
-// That must wait for a Commit under way, but not for a Void. If it fails, the stream is abandoned.
+// That must wait for a Commit under way, but not for a Void. If it fails, the stream is abandoned,
+// so no Commit may be under way by then, or follow.
 func (j *Journal) Attach(name string, sync func() error) (*Stream, error) {
 	if name == "" || len(name) > maxLabel {
 		return nil, fmt.Errorf("the journal cannot take %q as a name", name)

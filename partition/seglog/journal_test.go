@@ -181,6 +181,22 @@ func TestFailedSegmentIsWrittenAgainFromTheJournal(t *testing.T) {
 	must(t, m.compare(mustOpen(t, o), newRand(1), 2))
 }
 
+func TestCommitsGoOnDuringACheckpointsFlush(t *testing.T) {
+	m := model{}.grown(newRand(1), 4, 50)
+	fs, _, l := journaled(t, m[:3])
+	entered, outcome, _ := holdFirstSync(fs)
+	saved := make(chan error)
+	go func() { saved <- l.SaveCheckpoint(m.checkpoint(3)) }()
+	<-entered
+	must(t, errors.Join(l.Append(m[3:]), l.Sync()))
+	outcome <- syscall.EIO
+	if err := <-saved; !errors.Is(err, ErrPoisoned) {
+		t.Errorf("SaveCheckpoint: %v", err)
+	}
+	must(t, l.Close())
+	mustSurvive(t, fs, m)
+}
+
 // withoutFrames returns a copy of the disk on which the segment has only its header.
 func withoutFrames(t *testing.T, fs *memfs.FS, l *Log) *memfs.FS {
 	fs = fs.Crash(1)

@@ -37,7 +37,7 @@ type Limits struct {
 // Log is the entries of one replica. It is safe for concurrent use, starts no goroutine, and
 // keeps two files open. Readers do not wait for writes or syncs.
 //
-// Locks are taken in this order: writeMu, syncMu, saveMu, mu, the cache's.
+// Locks are taken in this order: writeMu, syncMu, flushMu, saveMu, mu, the cache's.
 type Log struct {
 	fs            vfs.FS
 	dir           string
@@ -50,13 +50,14 @@ type Log struct {
 	writeMu sync.Mutex // guards stopped, and is held for every append and truncation
 	stopped error      // why no change is possible: ErrClosed, or a wrapped ErrPoisoned
 
-	// syncMu guards the next two fields, and is held for every sync. That uses the two files only
-	// while there is something to sync, so the writer may change them once it has synced the segment.
-	syncMu    sync.Mutex
-	failed    error    // why no sync can be trusted any more
-	journaled bool     // only the journal has some of the synced entries for certain
-	active    vfs.File // the last segment
-	mark      mark
+	syncMu sync.Mutex // is held while entries are made durable, by the journal or by a flush
+
+	// flushMu guards flushed, and is held for every flush: a sync of the segment itself. That uses the
+	// files only while there is something to flush, so the writer may change them once it has flushed.
+	flushMu sync.Mutex
+	flushed types.Index
+	active  vfs.File // the last segment
+	mark    mark
 
 	// saveMu guards unfinished, and is held for every swap and every change to an index or checkpoint file.
 	saveMu     sync.Mutex
@@ -78,6 +79,7 @@ type Log struct {
 	written  tip
 	synced   tip      // always in the last segment
 	backlog  [][]byte // the frames that no sync has started on, unless they became too many for the journal
+	failed   error    // why no sync can be trusted any more
 	closed   bool
 }
 

@@ -35,7 +35,7 @@ func open(dir string, o Options, keepDrafts bool) (*Log, error) {
 	}
 	if o.Journal != nil {
 		var err error
-		if l.stream, err = o.Journal.Attach(filepath.Base(dir), l.syncForJournal); err != nil {
+		if l.stream, err = o.Journal.Attach(filepath.Base(dir), l.flushSynced); err != nil {
 			return nil, err
 		}
 	}
@@ -187,7 +187,7 @@ func (r *recovery) settle() error {
 	if err := r.fs.SyncDir(r.dir); err != nil {
 		return err
 	}
-	r.synced = r.written
+	r.synced, r.flushed = r.written, r.written.last.Index
 	for _, s := range r.segments {
 		r.size += s.size
 	}

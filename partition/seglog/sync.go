@@ -1,6 +1,7 @@
 package seglog
 
 import (
+	"cmp"
 	"fmt"
 
 	"highwater/internal/types"
@@ -22,12 +23,12 @@ func (l *Log) SyncThrough(i types.Index) error {
 	if i <= l.durable() {
 		return nil
 	}
-	return l.syncBeside(func() error {
+	return l.poisonBeside(l.syncing(func() error {
 		if i <= l.durable() {
 			return nil
 		}
 		return l.syncCheaply()
-	})
+	}))
 }
 
 func (l *Log) durable() types.Index {
@@ -40,9 +41,8 @@ func (l *Log) durable() types.Index {
 // then has a reason to touch a file.
 func (l *Log) sync() error { return l.poisonIf(l.syncing(l.syncSegment)) }
 
-// syncBeside waits for the writer only if the sync fails.
-func (l *Log) syncBeside(sync func() error) error {
-	err := l.syncing(sync)
+// poisonBeside is poisonIf for a caller without writeMu.
+func (l *Log) poisonBeside(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -54,17 +54,36 @@ func (l *Log) syncBeside(sync func() error) error {
 	return l.poison(err)
 }
 
-// syncForJournal must not wait for the writer, which may be waiting for the journal. A failure
-// poisons the log at its next sync.
-func (l *Log) syncForJournal() error { return l.syncing(l.syncSegment) }
-
 // syncing runs a sync, unless one has failed before.
 func (l *Log) syncing(sync func() error) error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
-	if l.failed == nil {
-		l.failed = sync()
+	if err := l.failure(); err != nil {
+		return err
 	}
+	return sync()
+}
+
+// fail notes an error, if there is one, after which no sync can be trusted.
+func (l *Log) fail(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failed = cmp.Or(l.failed, err)
+	return err
+}
+
+// endSyncs is fail, and returns once no sync is under way.
+func (l *Log) endSyncs(cause error) {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	l.flushMu.Lock()
+	defer l.flushMu.Unlock()
+	_ = l.fail(cause)
+}
+
+func (l *Log) failure() error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
 	return l.failed
 }
 
@@ -87,25 +106,53 @@ func (l *Log) syncCheaply() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.synced, l.journaled = to, true
+	l.synced = to
 	return nil
 }
 
+// syncSegment needs syncMu.
 func (l *Log) syncSegment() error {
 	l.mu.Lock()
-	from, to := l.synced, l.written
+	to := l.written
 	l.backlog = nil
 	l.mu.Unlock()
-	if from == to && !l.journaled {
-		return nil
+	l.flushMu.Lock()
+	defer l.flushMu.Unlock()
+	return l.flush(to)
+}
+
+// flushSynced makes the segment itself hold what has been synced. That can take long, so it lets
+// commits to the journal go on. Nor does it wait for the writer, which may be waiting for the
+// journal: a failure poisons the log at its next sync.
+func (l *Log) flushSynced() error {
+	l.syncMu.Lock()
+	l.flushMu.Lock()
+	l.mu.RLock()
+	to := l.synced
+	l.mu.RUnlock()
+	l.syncMu.Unlock()
+	err := l.flush(to)
+	l.flushMu.Unlock()
+	if err != nil {
+		l.endSyncs(err) // The journal is about to replay the log's records, and must have the last.
 	}
-	if err := l.active.Sync(); err != nil {
+	return err
+}
+
+// flush syncs the segment, unless it is durable up to a tip. It needs flushMu.
+func (l *Log) flush(to tip) error {
+	if err := l.failure(); err != nil || to.last.Index <= l.flushed {
 		return err
 	}
+	if err := l.active.Sync(); err != nil {
+		return l.fail(err)
+	}
 	l.mu.Lock()
-	l.synced, l.journaled = to, false
+	if l.flushed = to.last.Index; l.flushed > l.synced.last.Index {
+		l.synced = to
+	}
 	l.mu.Unlock()
-	return l.mark.set(to.last.Index)
+	return l.fail(l.mark.set(l.flushed))
 }
 
 // void keeps the journal from ever writing to the log's files what they have had so far.
@@ -138,7 +185,7 @@ func (l *Log) poison(cause error) error {
 
 // stop ends all changes and syncs. What only the journal has for certain, that now writes again.
 func (l *Log) stop(cause error) error {
-	_ = l.syncing(func() error { return cause })
+	l.endSyncs(cause)
 	if l.stream != nil {
 		l.stream.Abandon()
 	}

@@ -28,18 +28,26 @@ func (l *Log) TruncateFrom(i types.Index) error {
 		return l.stop(err)
 	}
 
-	l.mu.Lock()
-	if committed := l.committed; i <= committed {
-		l.mu.Unlock()
-		return fmt.Errorf("truncate %s from entry %d: entries up to %d are committed", l.dir, i, committed)
+	removed, err := l.cutUncommitted(to)
+	if err != nil {
+		return fmt.Errorf("truncate %s from entry %d: %w", l.dir, i, err)
 	}
-	removed := l.cutTo(to)
-	l.mu.Unlock()
-
 	if err := l.cutFiles(to, removed); err != nil {
 		return l.stop(err)
 	}
 	return nil
+}
+
+func (l *Log) cutUncommitted(to tip) (removed []*segment, err error) {
+	l.flushMu.Lock()
+	defer l.flushMu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if to.last.Index < l.committed {
+		return nil, fmt.Errorf("entries up to %d are committed", l.committed)
+	}
+	l.flushed = to.last.Index
+	return l.cutTo(to), nil
 }
 
 // tipBefore returns the end of the log without entry i. It lies in the segment that holds i, which
