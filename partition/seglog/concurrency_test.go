@@ -176,7 +176,7 @@ func TestOpenFilesAreBoundedHoweverManyRead(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if open := fs.OpenFiles(); open != 2+maxReaders {
+		if open := fs.OpenFiles(); open != 1+maxReaders {
 			t.Errorf("%d files are open, want %d", open, 2+maxReaders)
 		}
 		close(release)

@@ -64,7 +64,7 @@ func TestSmallAppendIsOneWriteAndOneSync(t *testing.T) {
 			t.Fatalf("Read: %d entries, %v", len(got), err)
 		}
 	})
-	if want := []string{"write log", "sync log", "write synced"}; !slices.Equal(c.calls, want) {
+	if want := []string{"write log", "sync log", "open synced", "write synced"}; !slices.Equal(c.calls, want) {
 		t.Fatalf("calls: %q, want %q", c.calls, want)
 	}
 }
@@ -91,8 +91,8 @@ func TestOpenAndMemoryDoNotGrowWithTheLog(t *testing.T) {
 					t.Fatalf("FindTime(%d) = %+v, %v", i, e.Header, err)
 				}
 			}
-			if slices.ContainsFunc(l.segments, func(s *segment) bool { return cap(s.index.pending) > 0 }) || fs.OpenFiles() != 2 {
-				t.Errorf("lookups left slots in memory, or more than two of %d files open", fs.OpenFiles())
+			if slices.ContainsFunc(l.segments, func(s *segment) bool { return cap(s.index.pending) > 0 }) || fs.OpenFiles() != 1 {
+				t.Errorf("lookups left slots in memory, or more than one of %d files open", fs.OpenFiles())
 			}
 		}
 	}

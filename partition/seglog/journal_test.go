@@ -139,7 +139,7 @@ func TestOnlySmallSyncsGoToTheJournal(t *testing.T) {
 	l := mustOpen(t, Options{FS: fs, Journal: newJournal(t, fs, 1<<20)})
 	for size, want := range map[int][]string{
 		100:          {"write log", "write journal", "sync journal"},
-		journalLimit: {"write log", "sync log", "write synced"},
+		journalLimit: {"write log", "sync log", "open synced", "write synced"},
 	} {
 		c := measure(fs, func() { must(t, errors.Join(l.Append(uniform(l.Last().Index, 1, size)), l.Sync(), l.Sync())) })
 		if !slices.Equal(c.calls, want) {

@@ -35,7 +35,7 @@ type Limits struct {
 }
 
 // Log is the entries of one replica. It is safe for concurrent use, starts no goroutine, and
-// keeps two files open. Readers do not wait for writes or syncs.
+// keeps one file open. Readers do not wait for writes or syncs.
 //
 // Locks are taken in this order: writeMu, syncMu, flushMu, saveMu, mu, the cache's.
 type Log struct {
@@ -164,8 +164,8 @@ func (l *Log) Close() error {
 	}
 	var err error
 	if l.stopped == nil {
-		if err = l.sync(); err == nil {
-			err = l.mark.sync()
+		if err = l.sync(); err == nil && l.mark.dirty {
+			err = l.mark.setDurably(l.written.last.Index)
 		}
 	}
 	l.stopped = ErrClosed
@@ -177,15 +177,5 @@ func (l *Log) Close() error {
 	l.cache.dropFrom(0)
 	l.mu.Unlock()
 	l.saveMu.Unlock()
-	return errors.Join(err, l.closeFiles())
-}
-
-func (l *Log) closeFiles() error {
-	var err error
-	for _, f := range []vfs.File{l.active, l.mark.file} {
-		if f != nil {
-			err = errors.Join(err, f.Close())
-		}
-	}
-	return err
+	return errors.Join(err, l.active.Close())
 }

@@ -59,21 +59,30 @@ func raiseMark(fs vfs.FS, dir string, i types.Index) error {
 	return err
 }
 
-// mark is the open file.
+// mark writes the file. It opens it each time, which costs little beside the sync that came before,
+// and spares a node with thousands of logs as many descriptors.
 type mark struct {
-	file  vfs.File
+	fs    vfs.FS
+	path  string
 	dirty bool
 }
 
 func (m *mark) set(synced types.Index) error {
 	m.dirty = true
-	return m.file.WriteAt(0, encodeMark(synced))
+	return m.use(func(f vfs.File) error { return f.WriteAt(0, encodeMark(synced)) })
 }
 
-func (m *mark) sync() error {
-	if !m.dirty {
-		return nil
-	}
+func (m *mark) setDurably(synced types.Index) error {
 	m.dirty = false
-	return m.file.Sync()
+	return m.use(func(f vfs.File) error { return cmp.Or(f.WriteAt(0, encodeMark(synced)), f.Sync()) })
+}
+
+func (m *mark) use(write func(vfs.File) error) error {
+	f, err := m.fs.OpenFile(m.path, os.O_RDWR)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil // A lost mark vouches for nothing, until a scrub or Open makes another.
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(write(f), f.Close())
 }

@@ -396,8 +396,8 @@ func TestMatchesModel(t *testing.T) {
 			if !sameEntries(found, w.entries.held()) || report.Last != w.log.Last() || report.Bytes != w.log.Size() || report.Damage != nil || report.Rebuildable != nil {
 				t.Fatalf("scan: %+v; want %d entries in %d bytes", report, len(w.entries), w.log.Size())
 			}
-			if open := fs.OpenFiles(); open != 2 {
-				t.Fatalf("an idle log has %d files open, want 2", open)
+			if open := fs.OpenFiles(); open != 1 {
+				t.Fatalf("an idle log has %d files open, want 1", open)
 			}
 		}
 		must(t, w.log.Close())

@@ -2,7 +2,6 @@ package seglog
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -44,7 +43,9 @@ func open(dir string, o Options, keepDrafts bool) (*Log, error) {
 		return nil, err
 	}
 	if err := r.settle(); err != nil {
-		_ = l.closeFiles()
+		if l.active != nil {
+			_ = l.active.Close()
+		}
 		return nil, err
 	}
 	return l, nil
@@ -166,7 +167,7 @@ func (r *recovery) checkNoGap() error {
 	return nil
 }
 
-// settle makes what examine found durable, and opens the files for writing.
+// settle makes what examine found durable, and opens the last segment for writing.
 func (r *recovery) settle() error {
 	if err := r.found.tidy(r.fs, r.keepDrafts); err != nil {
 		return err
@@ -192,7 +193,7 @@ func (r *recovery) settle() error {
 		r.size += s.size
 	}
 	r.mend()
-	return r.openMark()
+	return r.settleMark()
 }
 
 // mend writes again what was lost of the files that the log can do without. A full disk may refuse.
@@ -231,17 +232,13 @@ func (r *recovery) settleLastSegment() error {
 	return r.active.Sync()
 }
 
-func (r *recovery) openMark() error {
+func (r *recovery) settleMark() error {
 	path, synced := r.found.join(markName), r.synced.last.Index
 	if !r.markIntact {
 		if err := vfs.WriteFileAtomic(r.fs, path, encodeMark(synced)); err != nil {
 			return err
 		}
 	}
-	file, err := r.fs.OpenFile(path, os.O_RDWR)
-	if err != nil {
-		return err
-	}
-	r.mark.file = file
+	r.mark = mark{fs: r.fs, path: path}
 	return r.mark.set(synced)
 }

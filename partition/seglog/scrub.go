@@ -123,16 +123,10 @@ func (s *scrubber) checkMark() error {
 	if bad == nil {
 		return err
 	}
-	var file vfs.File
-	if err = vfs.WriteFileAtomic(s.fs, path, encodeMark(s.synced.last.Index)); err == nil {
-		file, err = s.fs.OpenFile(path, os.O_RDWR)
-	}
-	if err != nil {
-		// A truncation would lower the file that is open, and leave the one with the name too high.
+	if err := vfs.WriteFileAtomic(s.fs, path, encodeMark(s.synced.last.Index)); err != nil {
+		// A truncation would lower the file that has the name, and a crash might bring back the other.
 		return s.rebuilt(bad, s.stop(err))
 	}
-	_ = s.mark.file.Close() // It has no name any more.
-	s.mark = mark{file: file}
 	return s.rebuilt(bad, nil)
 }
 

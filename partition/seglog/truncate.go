@@ -90,10 +90,7 @@ func (l *Log) cutTo(to tip) (removed []*segment) {
 
 // cutFiles works backwards in durable steps, each of which leaves a log that Open accepts.
 func (l *Log) cutFiles(to tip, removed []*segment) error {
-	if err := l.mark.set(to.last.Index); err != nil {
-		return err
-	}
-	if err := l.mark.sync(); err != nil {
+	if err := l.mark.setDurably(to.last.Index); err != nil {
 		return err
 	}
 	for _, s := range slices.Backward(removed) {
