@@ -79,11 +79,8 @@ func (l *Log) saveCheckpoint(c Checkpoint) error {
 	if h.Term != c.Term {
 		return fmt.Errorf("the entry has term %d, not %d", h.Term, c.Term)
 	}
-	if err := l.SyncThrough(c.Index); err != nil {
-		return err
-	}
 	// The segment itself, so that a checkpoint never needs the journal to be true.
-	if err := l.poisonBeside(l.flushSynced()); err != nil {
+	if err := l.flushThrough(c.Index); err != nil {
 		return err
 	}
 

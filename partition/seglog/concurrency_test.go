@@ -177,7 +177,7 @@ func TestOpenFilesAreBoundedHoweverManyRead(t *testing.T) {
 		}
 		synctest.Wait()
 		if open := fs.OpenFiles(); open != 1+maxReaders {
-			t.Errorf("%d files are open, want %d", open, 2+maxReaders)
+			t.Errorf("%d files are open, want %d", open, 1+maxReaders)
 		}
 		close(release)
 		must(t, group.Wait())

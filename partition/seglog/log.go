@@ -52,10 +52,9 @@ type Log struct {
 
 	syncMu sync.Mutex // is held while entries are made durable, by the journal or by a flush
 
-	// flushMu guards flushed, and is held for every flush: a sync of the segment itself. That uses the
-	// files only while there is something to flush, so the writer may change them once it has flushed.
+	// flushMu is held for every flush: a sync of the segment itself. That uses the files only while
+	// there is something to flush, so the writer may change them once it has flushed.
 	flushMu sync.Mutex
-	flushed types.Index
 	active  vfs.File // the last segment
 	mark    mark
 
@@ -77,9 +76,10 @@ type Log struct {
 	cuts     uint64 // counts truncations and swaps, so that a reader can tell that it raced with one
 	size     int64  // of all segments
 	written  tip
-	synced   tip      // always in the last segment
-	backlog  [][]byte // the frames that no sync has started on, unless they became too many for the journal
-	failed   error    // why no sync can be trusted any more
+	synced   tip         // always in the last segment
+	flushed  types.Index // changes only with flushMu held too
+	backlog  [][]byte    // the frames that no sync has started on, unless they became too many for the journal
+	failed   error       // why no sync can be trusted any more
 	closed   bool
 }
 

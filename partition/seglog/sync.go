@@ -121,6 +121,20 @@ func (l *Log) syncSegment() error {
 	return l.flush(to)
 }
 
+// flushThrough makes the segments themselves hold the entries up to i. If they do, it waits for nothing.
+func (l *Log) flushThrough(i types.Index) error {
+	if err := l.SyncThrough(i); err != nil {
+		return err
+	}
+	l.mu.RLock()
+	flushed := i <= l.flushed
+	l.mu.RUnlock()
+	if flushed {
+		return nil
+	}
+	return l.poisonBeside(l.flushSynced())
+}
+
 // flushSynced makes the segment itself hold what has been synced. That can take long, so it lets
 // commits to the journal go on. Nor does it wait for the writer, which may be waiting for the
 // journal: a failure poisons the log at its next sync.
