@@ -26,6 +26,11 @@ func moveTo(s *State, nodes ...types.NodeID) Command {
 
 func finish(epoch Epoch) Command { return Command{FinishMoves: []FinishMove{{first, epoch}}} }
 
+// removal claims that the partition can do without a node.
+func removal(s *State, id types.NodeID) Command {
+	return Command{RemoveNode: &RemoveNode{ID: id, Spared: map[types.RaftGroup]Epoch{first: firstOf(s).Epoch}}}
+}
+
 func TestTheLifeOfAMove(t *testing.T) {
 	s := apply(t, withNodes(t, "aaaaa"), create("t", on(1, 2, 3)))
 	step := func(what string, c Command, want string) {
@@ -69,7 +74,11 @@ func TestTheWayOutOfTheCluster(t *testing.T) {
 	refused(Command{Reassign: []Reassign{{Group: first, To: on(3, 2)}}}, ErrOutdated, "t-0")
 	s = apply(t, s, moveTo(s, 3, 2))
 	refused(forget, ErrUnsafe, "not being removed")
-	s = apply(t, s, remove)
+	refused(remove, ErrOutdated, "t-0")
+	remove = removal(s, 1)
+	s = apply(t, s, Command{ResetReplica: &ResetReplica{Group: first, Member: s.Member(firstOf(s), 2)}})
+	refused(remove, ErrOutdated, "t-0")
+	s = apply(t, s, removal(s, 1))
 	if p := firstOf(s); !slices.Equal(p.Replicas, on(3, 2)) || p.Move == nil || p.Copies() != 2 {
 		t.Fatalf("the move must go on without the node: %+v", p)
 	}
@@ -80,6 +89,31 @@ func TestTheWayOutOfTheCluster(t *testing.T) {
 	refused(Command{AdmitNode: &AdmitNode{Node: Node{ID: 2, Incarnation: 7}, Replaces: 6}}, ErrOutdated, "id 2")
 	s = apply(t, s, Command{DrainNode: &DrainNode{ID: 2}})
 	refused(Command{DrainNode: &DrainNode{ID: 3}}, ErrUnsafe, "the last")
+}
+
+func TestALastCopyIsNotRemoved(t *testing.T) {
+	drained := func(from ...types.NodeID) *State {
+		s := apply(t, withNodes(t, "aaaa"), create("t", from))
+		for _, id := range from {
+			s = apply(t, s, Command{DrainNode: &DrainNode{ID: id}})
+		}
+		return apply(t, s, Command{Reassign: s.PlanUpkeep(1, allUp)})
+	}
+	one, two := drained(2), drained(2, 3)
+	for name, s := range map[string]*State{
+		"of one replica":              one,
+		"of a move that was turned":   apply(t, one, moveTo(one, 3, 4)),
+		"once the other has been too": apply(t, two, removal(two, 3)),
+	} {
+		if _, err := s.Apply(removal(s, 2)); !errors.Is(err, ErrUnsafe) || !strings.Contains(err.Error(), "the last copy of t-0") {
+			t.Errorf("removing the last copy %s gave %v", name, err)
+		}
+	}
+	p := firstOf(one)
+	for _, c := range []Command{finish(p.Epoch), {Revive: []Revive{{Group: first, Epoch: p.Epoch, Founder: p.Wanted()[0], Empty: true}}}} {
+		s := apply(t, one, c)
+		apply(t, s, removal(s, 2))
+	}
 }
 
 func TestANewEraReusesNothing(t *testing.T) {
@@ -101,7 +135,7 @@ func drawCommand(t *rapid.T, s *State) Command {
 		{RegisterNodes: []Node{{ID: node, Incarnation: 1000 + s.Member(p, node).Incarnation}}},
 		{Revive: []Revive{{Group: first, Epoch: p.Epoch, Founder: node, Empty: rapid.Bool().Draw(t, "empty")}}},
 		{DrainNode: &DrainNode{ID: node}},
-		{RemoveNode: &RemoveNode{ID: node}},
+		removal(s, node),
 		{ForgetNode: &node},
 	}).Draw(t, "command")
 }

@@ -88,6 +88,9 @@ type DrainNode struct {
 // moving away from it go on without its replica.
 type RemoveNode struct {
 	ID types.NodeID `json:"id"`
+	// Spared holds the placement in which each of those was found able to do without it. Only their
+	// leaders can tell, so a replica that nobody has asked about stops the removal.
+	Spared map[types.RaftGroup]Epoch `json:"spared,omitempty"`
 }
 
 func (d draft) register(n Node) error {
@@ -146,14 +149,27 @@ func (d draft) removeNode(c RemoveNode) error {
 	}
 	d.nodes[i].Status = Leaving
 	for group, p := range d.base.Partitions() {
-		if slices.Contains(p.Wanted(), c.ID) {
+		if !slices.Contains(p.Replicas, c.ID) {
+			continue
+		}
+		if d.HoldsLastCopy(p, c.ID) {
+			return Refuse(ErrUnsafe, "node %d holds the last copy of %s; wait until that has moved", c.ID, d.base.Name(group))
+		}
+		if epoch, spared := c.Spared[group]; !spared || epoch != p.Epoch || slices.Contains(p.Wanted(), c.ID) {
 			return d.outdated(group)
 		}
-		if slices.Contains(p.Replicas, c.ID) {
-			d.partition(group).keep(without(p.Replicas, []types.NodeID{c.ID}))
-		}
+		d.partition(group).keep(without(p.Replicas, []types.NodeID{c.ID}))
 	}
 	return nil
+}
+
+// HoldsLastCopy reports whether a node has a replica of a partition, and no other node is known to
+// have its records. One that a move adds may have none until the move ends, unless a recovery has
+// founded the partition on it.
+func (s *State) HoldsLastCopy(p Partition, id types.NodeID) bool {
+	return slices.Contains(p.Replicas, id) && !slices.ContainsFunc(p.Replicas, func(other types.NodeID) bool {
+		return other != id && (p.Move == nil || slices.Contains(p.Move.From, other) || slices.Contains(p.Founders, s.Member(p, other)))
+	})
 }
 
 func (d draft) forget(id types.NodeID) error {

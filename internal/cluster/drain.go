@@ -91,26 +91,50 @@ func (c *Cluster) Remove(ctx context.Context, id types.NodeID) error {
 }
 
 func (c *Cluster) beginRemoval(ctx context.Context, id types.NodeID) error {
-	// A node that has only just died leaves elections behind.
-	for giveUp := time.Now().Add(c.electionTime()); ; {
-		mayPass, err := c.checkDispensable(ctx, c.State(), id)
-		if err == nil {
-			break
+	for attempt := 1; ; attempt++ {
+		err := c.tryRemoval(ctx, id)
+		if errors.Is(err, metadata.ErrUnknownNode) {
+			return nil // another call has been faster
 		}
-		if !mayPass || time.Now().After(giveUp) || !notify.Sleep(ctx, tick) {
+		if !errors.Is(err, metadata.ErrOutdated) || attempt == maxPlans {
 			return err
 		}
+	}
+}
+
+// tryRemoval checks before the drain, so that a refusal seldom leaves anything changed. The check
+// that counts comes after it, and the metadata refuses the command if that has missed a replica.
+func (c *Cluster) tryRemoval(ctx context.Context, id types.NodeID) error {
+	if _, err := c.awaitDispensable(ctx, id); err != nil {
+		return err
 	}
 	if err := c.Drain(ctx, id, false); err != nil {
 		return err
 	}
-	err := c.changePlacement(ctx, false, func(*metadata.State) (metadata.Command, error) {
-		return metadata.Command{RemoveNode: &metadata.RemoveNode{ID: id}}, nil
-	})
-	if errors.Is(err, metadata.ErrUnknownNode) {
-		return nil // another call has been faster
+	checked, err := c.awaitDispensable(ctx, id)
+	if err != nil {
+		return err
 	}
+	remove := &metadata.RemoveNode{ID: id, Spared: map[types.RaftGroup]metadata.Epoch{}}
+	for group, p := range checked.Partitions() {
+		if slices.Contains(p.Replicas, id) {
+			remove.Spared[group] = p.Epoch
+		}
+	}
+	_, err = c.change(ctx, false, func(*metadata.State) (metadata.Command, error) { return metadata.Command{RemoveNode: remove}, nil })
 	return err
+}
+
+// awaitDispensable returns a state in which the cluster can do without a node. It waits out the
+// elections that one leaves behind if it has only just died.
+func (c *Cluster) awaitDispensable(ctx context.Context, id types.NodeID) (*metadata.State, error) {
+	for giveUp := time.Now().Add(c.electionTime()); ; {
+		state := c.State()
+		mayPass, err := c.checkDispensable(ctx, state, id)
+		if err == nil || !mayPass || time.Now().After(giveUp) || !notify.Sleep(ctx, tick) {
+			return state, err
+		}
+	}
 }
 
 // checkDispensable refuses a node that holds a last copy or a needed vote, and says whether waiting may help.
@@ -121,12 +145,12 @@ func (c *Cluster) checkDispensable(ctx context.Context, state *metadata.State, i
 		if !slices.Contains(p.Replicas, id) {
 			continue
 		}
-		if held = append(held, group); len(p.Replicas) > 1 {
+		if held = append(held, group); !state.HoldsLastCopy(p, id) {
 			continue
 		}
 		remedy := "start it and drain it, or if the records are lost for good, recover the partition as an empty one"
 		if up {
-			remedy = "drain it first"
+			remedy = "drain it, and wait until that has moved"
 		}
 		return false, metadata.Refuse(metadata.ErrUnsafe, "node %d holds the last copy of %s; %s", id, state.Name(group), remedy)
 	}
