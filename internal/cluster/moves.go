@@ -166,16 +166,21 @@ func (c *Cluster) addProgress(move *admin.Move, ws witnesses) {
 		step = *leader.Step
 	}
 	id := step.Member.Node
-	_, running := ws[id]
+	learner, running := ws[id]
+	unreadable := leader.unreadableFrom(learner.LogEndOffset)
 	switch waits := step.Action == raftgroup.Blocked || step.Action == raftgroup.Copy; {
 	case waits && !c.isUp(id):
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("node %d is down", id)
 	case waits && !running:
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("the replica on node %d is offline", id)
-	case (waits || step.Action == raftgroup.Held) && c.takesNoCopy(id):
+	case (step.Action == raftgroup.Copy || step.Action == raftgroup.Held) && len(unreadable) > 0:
+		move.Phase, move.Reason = admin.MoveBlocked, explainUnreadable(move, unreadable)
+	case (waits || step.Action == raftgroup.Held) && (c.takesNoCopy(id) || learner.Cramped):
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("node %d has no room", id)
 	case step.Action == raftgroup.Blocked:
 		move.Phase, move.Reason = admin.MoveBlocked, fmt.Sprintf("node %d is not in sync", id)
+	case step.Action == raftgroup.Abdicate && !leader.canHandOverTo(move.To):
+		move.Phase, move.Reason = admin.MoveBlocked, c.explainNoSuccessor(move.To, ws)
 	case copied:
 		move.Phase = admin.MoveSwitching
 	case step.Action == raftgroup.Held:

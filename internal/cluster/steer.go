@@ -83,6 +83,7 @@ func (c *Cluster) steer(ctx context.Context, h *helm, s *slot, lead *partition.L
 	}
 	defer release()
 	var last raftgroup.Step
+	var watch copyWatch
 	for pause := minSteerPause; s.lead() == lead && s.offCourse(lead); {
 		p := s.placement.Load()
 		if p == nil {
@@ -98,8 +99,8 @@ func (c *Cluster) steer(ctx context.Context, h *helm, s *slot, lead *partition.L
 			s.steering.Store(&step)
 		}
 		action := step.Action
-		if (action == raftgroup.Held || action == raftgroup.Copy) && c.takesNoCopy(step.Member.Node) {
-			action = raftgroup.Blocked // or moves to a full node would keep all others waiting
+		if (action == raftgroup.Held || action == raftgroup.Copy) && c.copyIsStuck(ctx, s, step, &watch) {
+			action = raftgroup.Blocked // or moves that get nowhere would keep all others waiting
 		}
 		switch action {
 		case raftgroup.Held:

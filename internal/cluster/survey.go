@@ -24,6 +24,11 @@ type witness struct {
 	partition.Standing
 	Step    *raftgroup.Step `json:"step,omitempty"` // from a leader that is being steered
 	Damaged bool            `json:"damaged,omitempty"`
+	Cramped bool            `json:"cramped,omitempty"`
+	// Unreadable are the offsets of which it could get no good copy.
+	Unreadable []types.OffsetRange `json:"unreadable,omitempty"`
+	// Successors are the voters to which a leader could hand over.
+	Successors []types.Member `json:"successors,omitempty"`
 }
 
 // witnesses are those of one partition, by node.
@@ -34,7 +39,14 @@ func (c *Cluster) serveSurvey(_ context.Context, groups []types.RaftGroup) (map[
 	for _, group := range groups {
 		if s := c.replicas.slot(group); s != nil {
 			if r := s.replica.Load(); r != nil && r.Err() == nil {
-				answers[group] = witness{r.Standing(), s.steering.Load(), s.damage.Err() != nil}
+				w := witness{
+					Standing: r.Standing(), Step: s.steering.Load(), Cramped: r.Cramped(),
+					Damaged: s.damage.Err() != nil, Unreadable: s.damage.Unreadable(),
+				}
+				if lead := s.lead(); lead != nil {
+					w.Successors = lead.Successors()
+				}
+				answers[group] = w
 			}
 		}
 	}
