@@ -211,7 +211,7 @@ func TestARestoreOutlivesItsLeader(t *testing.T) {
 }
 
 func TestTheTopicKeepsItsBehaviourAmongOtherDefaults(t *testing.T) {
-	s := startSite(t, 1, testcluster.Set("log.cleanup.policy", "compact"))
+	s := startSite(t, 1, testcluster.Set("log.cleanup.policy", "compact"), testcluster.Set("log.retention.ms", "7d"))
 	dir, m := sample(t)
 	m.Topics[0].Replicas, m.Topics[0].Settings = 3, map[string]string{"retention.bytes": "10"}
 	m.Topics[0].Inherited = map[string]string{"cleanup.policy": "delete", minInSyncKey: "2", "retention.ms": "604800000", "from.the.future": "1"}
