@@ -36,6 +36,9 @@ type Command struct {
 	ResetReplica *ResetReplica     `json:"reset_replica,omitempty"`
 	Revive       []Revive          `json:"revive,omitempty"`
 	BeginEra     *types.Generation `json:"begin_era,omitempty"`
+
+	// Barrier changes nothing. A node that has applied it has every change that was made before.
+	Barrier bool `json:"barrier,omitempty"`
 }
 
 // CreateTopic adds a topic, with a list of nodes for each partition.
@@ -115,6 +118,8 @@ func (s *State) Apply(c Command) (*State, error) {
 		err = each(c.Revive, d.revive)
 	case c.BeginEra != nil:
 		d.beginEra(*c.BeginEra)
+	case c.Barrier:
+		return s, nil
 	default:
 		err = errors.New("empty metadata command")
 	}

@@ -20,6 +20,7 @@ const maxRestoreName = 4 << 10
 
 func (s *Server) restoreCalls() []adminCall {
 	return []adminCall{
+		serveCall(admin.ConfirmTopics, s.confirmTopics),
 		serveCall(admin.FindLeader, s.findLeader),
 		serveCall(admin.DescribeLog, s.describeLog),
 		serveCall(admin.BeginRestore, s.beginRestore),

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"highwater/internal/clientcmd/groups"
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/types"
 )
@@ -48,12 +49,20 @@ func Take(ctx context.Context, cluster *remote.Cluster, dir *Directory, o Option
 	if err := r.load(ctx); err != nil {
 		return Summary{}, err
 	}
-	topics, err := surveyTopics(ctx, cluster, o.Topics)
+	listed, err := r.listTopics(ctx)
+	if err != nil {
+		return Summary{}, err
+	}
+	topics, err := surveyTopics(ctx, cluster, listed)
 	if err != nil {
 		return Summary{}, err
 	}
 	// The positions come before the high watermarks, so that none lies past the records.
-	if err := surveyGroups(ctx, cluster, topics, len(o.Topics) == 0); err != nil {
+	listedGroups, err := groups.List(ctx, cluster)
+	if err != nil {
+		return Summary{}, err
+	}
+	if err := r.surveyGroups(ctx, topics, listedGroups); err != nil {
 		return Summary{}, err
 	}
 	copiers := r.plan(topics)
@@ -124,7 +133,7 @@ func (r *backupRun) plan(surveyed []*topic) (copiers []*copier) {
 			r.report.notice("topic %q has grown from %d to %d partitions", t.Name, len(held), len(t.Partitions))
 		}
 		for id := range t.Partitions {
-			copiers = append(copiers, newCopier(r, t, types.PartitionID(id), id < len(held)))
+			copiers = append(copiers, newCopier(r, t, types.PartitionID(id)))
 		}
 	}
 	return copiers
@@ -190,9 +199,12 @@ func (r *backupRun) checkStillThere(ctx context.Context, copiers []*copier) erro
 	if err != nil {
 		return err
 	}
-	ids := map[string]types.TopicID{}
-	for _, t := range listed {
-		ids[t.Name] = t.ID
+	ids := idsByName(listed)
+	if slices.ContainsFunc(copiers, func(c *copier) bool { return ids[c.topic.Name] != c.topic.ID }) {
+		if listed, err = confirmTopics(ctx, r.cluster); err != nil {
+			return err
+		}
+		ids = idsByName(listed)
 	}
 	for _, c := range copiers {
 		if ids[c.topic.Name] != c.topic.ID {

@@ -36,22 +36,61 @@ type copier struct {
 	topic *topic
 	name  position.Partition
 	log   admin.Log
-	known bool // to an earlier backup
+	// marks say how far earlier backups had come, whatever has happened to their files since.
+	marks []mark
 
 	held       partition   // in finished files
 	file       *fileWriter // follows them, or nil
 	next, goal types.Offset
 	restarts   int
+	replaces   bool // some files of an earlier backup
 	// When and under which leader the first file was begun, if this run did that.
 	began   time.Time
 	beganIn types.LeaderEpoch
 }
 
-func newCopier(r *backupRun, t *topic, id types.PartitionID, known bool) *copier {
-	return &copier{
-		run: r, topic: t, known: known, held: t.Partitions[id],
+// mark is where a manifest has a partition end, and its last file.
+type mark struct {
+	end, fileEnd types.Offset
+	fileEpoch    types.LeaderEpoch
+}
+
+func newCopier(r *backupRun, t *topic, id types.PartitionID) *copier {
+	c := &copier{
+		run: r, topic: t, held: t.Partitions[id],
 		name: position.Partition{Topic: t.Name, ID: id}, log: admin.Log{Topic: t.ID, Partition: id},
 	}
+	// An interrupted backup may have come further than the previous one, or have gone back.
+	for _, m := range []*manifest{r.previous, r.resumed} {
+		if old := m.topic(t.ID); old != nil && int(id) < len(old.Partitions) {
+			c.marks = slices.Compact(append(c.marks, old.Partitions[id].mark()))
+		}
+	}
+	c.replaces = len(c.marks) > 1
+	return c
+}
+
+func (p *partition) mark() mark {
+	if n := len(p.Files); n > 0 {
+		return mark{p.End, p.Files[n-1].End, p.Files[n-1].Epoch}
+	}
+	return mark{end: p.End, fileEpoch: types.NoLeaderEpoch}
+}
+
+// describeIntact returns the log's state, unless it has lost records that an earlier backup holds.
+func (c *copier) describeIntact(ctx context.Context, l *link) (state admin.LogState, err error) {
+	if len(c.marks) == 0 {
+		return l.describe(ctx, c.log, types.NoLeaderEpoch)
+	}
+	for _, m := range c.marks {
+		if state, err = l.describe(ctx, c.log, m.fileEpoch); err != nil {
+			return state, err
+		}
+		if state.HighWatermark < m.end || state.EpochEnd < m.fileEnd {
+			return state, errLostRecords(m.end)
+		}
+	}
+	return state, nil
 }
 
 // dropDamaged gives up the files from the first that fails a check, so that they are copied again.
@@ -59,7 +98,7 @@ func (c *copier) dropDamaged(check func(dataFile) error) error {
 	for i, f := range c.held.Files {
 		err := check(f)
 		if _, damaged := errors.AsType[*damageError](err); damaged {
-			c.held.Files, c.held.End = slices.Clip(c.held.Files[:i]), c.held.Start
+			c.held.Files, c.held.End, c.replaces = slices.Clip(c.held.Files[:i]), c.held.Start, true
 			if i > 0 {
 				c.held.End = max(c.held.Start, c.held.Files[i-1].End)
 			}
@@ -74,20 +113,17 @@ func (c *copier) dropDamaged(check func(dataFile) error) error {
 
 // prepare sets the goal, and decides what of the earlier backup can stay.
 func (c *copier) prepare(ctx context.Context, l *link) error {
-	last := dataFile{Epoch: types.NoLeaderEpoch}
-	if n := len(c.held.Files); n > 0 {
-		last = c.held.Files[n-1]
-	}
-	state, err := l.describe(ctx, c.log, last.Epoch)
+	state, err := c.describeIntact(ctx, l)
 	if err != nil {
 		return err
 	}
-	if state.HighWatermark < c.held.End || state.EpochEnd < last.End {
-		return errLostRecords(c.held.End)
+	var reached types.Offset
+	for _, m := range c.marks {
+		reached = max(reached, m.end)
 	}
-	if c.known && state.Start > c.held.End {
+	if len(c.marks) > 0 && state.Start > reached {
 		c.run.report.notice("offsets %d to %d of %v were removed before a backup had copied them; back up more often, or keep records longer",
-			c.held.End, state.Start-1, c.name)
+			reached, state.Start-1, c.name)
 	}
 	c.next, c.goal = c.held.End, c.held.End
 	c.held.Start = max(c.held.Start, min(state.Start, c.held.End))
@@ -111,6 +147,7 @@ func errLostRecords(end types.Offset) error {
 // startOver gives up all that is held.
 func (c *copier) startOver(state admin.LogState) {
 	c.abandonFile()
+	c.replaces = c.replaces || len(c.held.Files) > 0
 	c.held.Files, c.held.Start, c.held.End, c.held.TombstonesBefore = nil, state.Start, state.Start, state.TombstonesBefore
 	c.run.report.extend(int64(c.next - state.Start))
 	c.next = state.Start
@@ -129,6 +166,11 @@ func (c *copier) copy(ctx context.Context, l *link) error {
 			c.began, c.beganIn = time.Now(), c.held.Epoch
 		}
 		if err := c.step(ctx, l); err != nil {
+			return err
+		}
+	}
+	if c.replaces { // which are deleted at the end, and a recovery may have come since prepare
+		if _, err := c.describeIntact(ctx, l); err != nil {
 			return err
 		}
 	}

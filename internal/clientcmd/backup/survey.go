@@ -4,24 +4,23 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/admin"
 	"highwater/internal/clientcmd/groups"
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/types"
 )
 
-// surveyTopics returns the named topics, or all, with their settings and with partitions that are empty.
-func surveyTopics(ctx context.Context, cluster *remote.Cluster, names []string) ([]*topic, error) {
-	listed, err := listTopics(ctx, cluster, names)
-	if err != nil {
-		return nil, err
-	}
+// surveyTopics returns the listed topics with their settings, and with partitions that are empty.
+func surveyTopics(ctx context.Context, cluster *remote.Cluster, listed []remote.Topic) ([]*topic, error) {
 	topics, now := make([]*topic, len(listed)), time.Now().UTC().Truncate(time.Millisecond)
 	for i, t := range listed {
 		topics[i] = &topic{Name: t.Name, ID: t.ID, Taken: now, Partitions: make([]partition, t.Partitions)}
@@ -39,19 +38,48 @@ func surveyTopics(ctx context.Context, cluster *remote.Cluster, names []string) 
 	})
 }
 
-func listTopics(ctx context.Context, cluster *remote.Cluster, names []string) ([]remote.Topic, error) {
-	if len(names) == 0 {
-		return cluster.Topics(ctx)
+// listTopics returns the topics to back up. Any node's word will do unless it lacks one that should
+// be there, since that node may only be behind. So most backups need no controller.
+func (r *backupRun) listTopics(ctx context.Context) ([]remote.Topic, error) {
+	listed, err := r.cluster.Topics(ctx)
+	if err != nil {
+		return nil, err
 	}
-	var listed []remote.Topic
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		t, err := cluster.Topic(ctx, name)
-		if err != nil {
+	wanted := func(name string) bool { return len(r.Topics) == 0 || slices.Contains(r.Topics, name) }
+	ids := idsByName(listed)
+	unlisted := func(name string) bool { return ids[name] == types.TopicID{} }
+	vanished := func(t *topic) bool { return !t.Deleted && wanted(t.Name) && ids[t.Name] != t.ID }
+	if slices.ContainsFunc(r.Topics, unlisted) || slices.ContainsFunc(slices.Concat(r.previous.Topics, r.resumed.Topics), vanished) {
+		if listed, err = confirmTopics(ctx, r.cluster); err != nil {
 			return nil, err
 		}
-		listed = append(listed, t)
+		ids = idsByName(listed)
+	}
+	if i := slices.IndexFunc(r.Topics, unlisted); i >= 0 {
+		return nil, r.cluster.TopicError(ctx, r.Topics[i], kerr.UnknownTopicOrPartition)
+	}
+	return slices.DeleteFunc(listed, func(t remote.Topic) bool { return !wanted(t.Name) }), nil
+}
+
+// confirmTopics lists all topics as the controller has them.
+func confirmTopics(ctx context.Context, cluster *remote.Cluster) ([]remote.Topic, error) {
+	confirmed, err := callAny(ctx, cluster, admin.ConfirmTopics, struct{}{})
+	if err != nil {
+		return nil, fmt.Errorf("a topic seems to be gone, and the controller does not confirm it: %w", err)
+	}
+	listed := make([]remote.Topic, len(confirmed))
+	for i, t := range confirmed {
+		listed[i] = remote.Topic{Name: t.Name, ID: t.ID, Partitions: t.Partitions}
 	}
 	return listed, nil
+}
+
+func idsByName(listed []remote.Topic) map[string]types.TopicID {
+	ids := make(map[string]types.TopicID, len(listed))
+	for _, t := range listed {
+		ids[t.Name] = t.ID
+	}
+	return ids
 }
 
 func (t *topic) readSettings(ctx context.Context, client *kgo.Client) error {
@@ -79,36 +107,54 @@ func (t *topic) readSettings(ctx context.Context, client *kgo.Client) error {
 	return nil
 }
 
+// knownGroups returns the groups that earlier backups have seen in some topics.
+func (r *backupRun) knownGroups(topics []*topic) (names []anyBytes) {
+	for _, t := range topics {
+		for _, m := range []*manifest{r.previous, r.resumed} {
+			if old := m.topic(t.ID); old != nil {
+				names = append(names, old.groups()...)
+			}
+		}
+	}
+	return names
+}
+
 // surveyGroups adds every group's positions to the topics. Unless they are all that the cluster
 // has, it asks for them by name, so that another topic cannot hold the backup up by being offline.
-func surveyGroups(ctx context.Context, cluster *remote.Cluster, topics []*topic, all bool) error {
-	listed, err := groups.List(ctx, cluster)
-	if err != nil {
-		return err
-	}
+//
+// The list of groups is put together from each node's answer, and so misses a shard that changes
+// its leader in between. A known group that it lacks is therefore asked for, partition by partition.
+func (r *backupRun) surveyGroups(ctx context.Context, topics []*topic, listed []groups.Summary) error {
 	byName := map[string]*topic{}
 	var wanted []kmsg.OffsetFetchRequestTopic
 	for _, t := range topics {
-		if byName[t.Name] = t; !all {
-			ids := make([]int32, len(t.Partitions))
-			for i := range ids {
-				ids[i] = int32(i)
-			}
-			wanted = append(wanted, kmsg.OffsetFetchRequestTopic{Topic: t.Name, Partitions: ids})
+		ids := make([]int32, len(t.Partitions))
+		for i := range ids {
+			ids[i] = int32(i)
+		}
+		byName[t.Name], wanted = t, append(wanted, kmsg.OffsetFetchRequestTopic{Topic: t.Name, Partitions: ids})
+	}
+	asks := map[string][]kmsg.OffsetFetchRequestTopic{} // nil asks for all that a group has
+	for _, name := range r.knownGroups(topics) {
+		asks[string(name)] = wanted
+	}
+	for _, g := range listed {
+		if asks[g.Name] = wanted; len(r.Topics) == 0 {
+			asks[g.Name] = nil
 		}
 	}
 
 	var mu sync.Mutex // guards the topics
-	err = each(ctx, listed, func(ctx context.Context, _ int, g groups.Summary) error {
-		fetched, err := fetchOffsets(ctx, cluster, g.Name, wanted)
+	err := each(ctx, slices.Collect(maps.Keys(asks)), func(ctx context.Context, _ int, group string) error {
+		fetched, err := fetchOffsets(ctx, r.cluster, group, asks[group])
 		if err != nil {
-			return fmt.Errorf("cannot read the offsets of group %q: %w", g.Name, err)
+			return fmt.Errorf("cannot read the offsets of group %q: %w", group, err)
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		for _, offsets := range fetched {
 			if t := byName[offsets.Topic]; t != nil {
-				t.addGroup(g.Name, offsets.Partitions)
+				t.addGroup(group, offsets.Partitions)
 			}
 		}
 		return nil

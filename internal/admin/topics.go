@@ -1,0 +1,14 @@
+package admin
+
+import "highwater/internal/types"
+
+// ConfirmTopics is for any node, and needs the controller. Unlike Kafka's metadata, which comes from
+// a node that may be behind, it proves that a topic which it lacks is gone.
+var ConfirmTopics = Call[struct{}, []ConfirmedTopic]{"confirm_topics"}
+
+// ConfirmedTopic is a topic that clients see.
+type ConfirmedTopic struct {
+	Name       string        `json:"topic"`
+	ID         types.TopicID `json:"id"`
+	Partitions int           `json:"partitions"`
+}
