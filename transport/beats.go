@@ -39,7 +39,7 @@ type beatBatch struct {
 // beatQueue collects the next batch. A beat only ever joins a batch that has not left yet, so its
 // answer is always newer than the moment that it was asked for.
 type beatQueue struct {
-	urgent chan struct{}
+	begun, urgent chan struct{}
 
 	mu   sync.Mutex // guards next
 	next *beatBatch
@@ -50,6 +50,7 @@ func (q *beatQueue) add(ctx context.Context, b beat) (*beatBatch, int) {
 	defer q.mu.Unlock()
 	if q.next == nil {
 		q.next = &beatBatch{done: make(chan struct{})}
+		notify.Poke(q.begun)
 	}
 	q.next.beats, q.next.wanted = append(q.next.beats, b), append(q.next.wanted, ctx)
 	return q.next, len(q.next.beats) - 1
@@ -103,13 +104,16 @@ func (p *peer) beat(ctx context.Context, b beat, urgent bool) (pulse, error) {
 	return batch.pulses[i], nil
 }
 
-// beatLoop sends the beats that are waiting at each tick.
+// beatLoop sends each batch once it is urgent, or has gathered beats for an interval.
 func (p *peer) beatLoop(ctx context.Context) {
-	tick := time.NewTicker(p.mesh.beatInterval)
-	defer tick.Stop()
 	for {
 		select {
-		case <-tick.C:
+		case <-p.beats.begun:
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(p.mesh.beatInterval):
 		case <-p.beats.urgent:
 		case <-ctx.Done():
 			return

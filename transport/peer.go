@@ -23,8 +23,9 @@ type peer struct {
 	mesh  *Mesh
 	id    types.NodeID
 	links [laneCount]*link
-	bulk  *semaphore.Weighted // bytes of entries in flight
-	polls *semaphore.Weighted // questions of campaigns in flight
+	bulk  *semaphore.Weighted  // bytes of entries in flight
+	polls *semaphore.Weighted  // questions of campaigns in flight
+	roll  atomic.Pointer[roll] // the last that it has answered, unless a call has failed since
 	beats beatQueue
 	disk  atomic.Uint32             // its diskspace.Level, as it last said
 	gone  atomic.Pointer[time.Time] // when it was last known to have no process
@@ -45,7 +46,7 @@ func newPeer(m *Mesh, id types.NodeID, addresses ...string) *peer {
 	p.polls = semaphore.NewWeighted(maxPollsToPeer)
 	p.ctx, p.cancel = context.WithCancel(m.ctx)
 	p.setAddresses(addresses)
-	p.beats.urgent = make(chan struct{}, 1)
+	p.beats.begun, p.beats.urgent = make(chan struct{}, 1), make(chan struct{}, 1)
 	for l := range laneCount {
 		p.links[l] = newLink(p, l)
 	}

@@ -256,3 +256,18 @@ func TestARollOfIdleGroupsIsRepeatedWithoutThem(t *testing.T) {
 		}
 	}
 }
+
+func TestOtherMessagesStandInForALateRollOnlyForAWhile(t *testing.T) {
+	p := newPair(t)
+	m := p.follower.mesh
+	for age, extended := range map[time.Duration]bool{patience: true, 4 * patience: false} {
+		late := newRoll(1, 0, 1)
+		late.called = late.called.Add(-age)
+		m.rolls.Store(types.NodeID(9), late) // a node that calls no other
+		_, err := m.serveRaft(testContext(t), 9, kindVote, ballot{}.encode(route{}))
+		must(t, err)
+		if got := late.latest(time.Time{}).After(late.called); got != extended {
+			t.Errorf("a roll called %v ago was extended: %v", age, got)
+		}
+	}
+}

@@ -15,6 +15,7 @@ func (m *Mesh) serveRaft(ctx context.Context, from types.NodeID, kind frameKind,
 	if err != nil {
 		return nil, err
 	}
+	m.extend(m.rollFrom(from))
 	e := m.endpoint(rt)
 	if e == nil {
 		return verdict{}.encode(), nil

@@ -13,10 +13,6 @@ import (
 	"highwater/internal/wire"
 )
 
-// rollLife is how long a roll is repeated before it is called afresh, though no endpoint has said
-// that it changed. That is how reluctance gets known, and it bounds the cost of any lost news.
-const rollLife = 2 * time.Second
-
 // roll is one call of all the groups that a node leads on a peer, with a beat for each. While no
 // endpoint on either node changes, a message with only its id repeats it, and its answers. So an
 // idle group costs nothing: its leader and its follower each keep a pointer to the last roll that
@@ -25,23 +21,41 @@ type roll struct {
 	id      uint64 // one more than that of the last, if that was answered
 	changes uint64 // Mesh.changes before the endpoints were looked at
 	called  time.Time
-	renewed atomic.Pointer[time.Time]
+	// life is how long it is repeated before it is called afresh, though no endpoint has said that it
+	// changed. That is how reluctance gets known, and it bounds the cost of any lost news.
+	life    time.Duration
+	renewed atomic.Int64 // a duration since called
 }
 
-func newRoll(id, changes uint64) *roll {
-	r := &roll{id: id, changes: changes, called: time.Now()}
-	r.renew(r.called)
-	return r
+func newRoll(id, changes uint64, beats int) *roll {
+	const perBeat = 5 * time.Millisecond
+	return &roll{id: id, changes: changes, called: time.Now(), life: min(max(time.Second, time.Duration(beats)*perBeat), 10*time.Second)}
 }
 
-func (r *roll) renew(at time.Time) { r.renewed.Store(&at) }
+func (r *roll) renew() { r.renewed.Store(int64(time.Since(r.called))) }
+
+// extend renews the last roll, which may be nil, because another message has taken the same way. On a
+// busy node the roll waits its turn among thousands of those, which is no reason for elections. One
+// that is long overdue is stuck, though.
+func (m *Mesh) extend(r *roll) {
+	if r != nil && time.Since(r.called) < r.life+3*m.electionTimeout {
+		r.renew()
+	}
+}
 
 // latest returns when the roll last held, or a time that is later. The roll may be nil.
 func (r *roll) latest(other time.Time) time.Time {
 	if r == nil {
 		return other
 	}
-	return later(*r.renewed.Load(), other)
+	return later(r.called.Add(time.Duration(r.renewed.Load())), other)
+}
+
+// rollFrom returns the last roll that a node has called here, or nil.
+func (m *Mesh) rollFrom(node types.NodeID) *roll {
+	last, _ := m.rolls.Load(node)
+	r, _ := last.(*roll)
+	return r
 }
 
 // Changed must be called after the instance's role, term or members have changed, and when it
@@ -55,9 +69,10 @@ func (e *Endpoint) Changed() {
 func (p *peer) rollLoop(ctx context.Context) {
 	tick := time.NewTicker(p.mesh.beatInterval)
 	defer tick.Stop()
-	for last := (*roll)(nil); ; last = p.callRoll(ctx, last) {
+	for {
 		select {
 		case <-tick.C:
+			p.roll.Store(p.callRoll(ctx, p.roll.Load()))
 		case <-ctx.Done():
 			return
 		}
@@ -68,29 +83,29 @@ func (p *peer) rollLoop(ctx context.Context) {
 // roll to repeat next, or nil. Any answer also shows that the peer is up, and how much room it has.
 func (p *peer) callRoll(ctx context.Context, last *roll) *roll {
 	changes := p.mesh.changes.Load()
-	if last != nil && last.changes == changes && time.Since(last.called) < rollLife {
+	if last != nil && last.changes == changes && time.Since(last.called) < last.life {
 		answer, err := p.sendRoll(ctx, rollCall{id: last.id, repeat: true})
 		if err != nil {
 			return nil
 		}
 		if answer.holds {
-			last.renew(time.Now())
+			last.renew()
 			return last
 		}
 	}
 	if !p.links[laneControl].connected() {
 		return nil
 	}
-	r := newRoll(rand.Uint64(), changes)
+	leaders, beats := p.led()
+	r := newRoll(rand.Uint64(), changes, len(beats))
 	if last != nil {
 		r.id = last.id + 1
 	}
-	leaders, beats := p.led()
 	answer, err := p.sendRoll(ctx, rollCall{id: r.id, beats: beats})
 	if err != nil {
 		return nil
 	}
-	r.renew(time.Now())
+	r.renew()
 	for i, pulse := range answer.pulses {
 		if b := beats[i]; pulse.instance != 0 {
 			follower := types.Member{Node: p.id, Incarnation: b.to.incarnation, Generation: b.to.generation}
@@ -145,12 +160,11 @@ func (m *Mesh) serveRoll(from types.NodeID, body []byte) ([]byte, error) {
 	}
 	answer := rollAnswer{disk: m.disk.Level()}
 	if !call.repeat {
-		r := newRoll(call.id, m.changes.Load())
+		r := newRoll(call.id, m.changes.Load(), len(call.beats))
 		m.rolls.Store(from, r)
 		answer.pulses = m.receiveBeats(from, call.beats, r)
-	} else if last, ok := m.rolls.Load(from); ok && last.(*roll).id == call.id {
-		r := last.(*roll)
-		r.renew(time.Now())
+	} else if r := m.rollFrom(from); r != nil && r.id == call.id {
+		r.renew()
 		answer.holds = r.changes == m.changes.Load()
 	}
 	return answer.encode(), nil

@@ -88,5 +88,6 @@ func (t target) ask(ctx context.Context, l lane, kind frameKind, body ...[]byte)
 	if err != nil {
 		return verdict{}, err
 	}
+	t.peer.mesh.extend(t.peer.roll.Load())
 	return decodeVerdict(reply)
 }

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"time"
 
@@ -34,9 +35,13 @@ type season struct {
 // majority no longer answers, and starts campaigns where no leader is heard. Nothing but progress
 // depends on when it does so.
 func (m *Mesh) watch(ctx context.Context) {
+	var changes uint64
 	for {
-		now := time.Now()
-		next := now.Add(m.electionTimeout / 2)
+		now, before := time.Now(), changes
+		next := now.Add(m.electionTimeout)
+		if changes = m.changes.Load(); changes != before {
+			next = now.Add(m.electionTimeout / 2) // more may follow, and only a round notices them
+		}
 		for _, e := range m.allEndpoints() {
 			if due := e.review(now); due.After(now) && due.Before(next) {
 				next = due
@@ -45,6 +50,7 @@ func (m *Mesh) watch(ctx context.Context) {
 		next = later(next, time.Now().Add(m.stagger())) // many that are due moments apart share a round
 		select {
 		case <-time.After(time.Until(next)):
+			runtime.Gosched() // a timer lets its goroutine jump the queue in which messages wait
 		case <-m.bereaved:
 		case <-ctx.Done():
 			return

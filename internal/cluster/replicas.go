@@ -94,7 +94,7 @@ func (rs *replicaSet) newSlot(label datadir.Label) *slot {
 // rest returns the pause between two rounds of a chore that looks at every replica, and that no
 // client waits for. It grows with their number, so that idle replicas cost next to nothing.
 func (rs *replicaSet) rest() time.Duration {
-	const perReplica, longest = time.Millisecond, 10 * time.Second
+	const perReplica, longest = 2 * time.Millisecond, 10 * time.Second
 	rs.mu.RLock()
 	defer rs.mu.RUnlock()
 	return min(max(tick, time.Duration(len(rs.slots))*perReplica), longest)
