@@ -160,6 +160,9 @@ func (s *scrubber) checkIndex(v view) error {
 		if !s.holds(v.segment) {
 			return nil
 		}
+		if s.lacksIndexAfterSwap(v.segment) && s.rebuildIndex(v) {
+			return nil
+		}
 		bad, err := s.readIndex(v)
 		if bad == nil {
 			return err
@@ -169,6 +172,19 @@ func (s *scrubber) checkIndex(v view) error {
 		}
 		return s.rebuilt(bad, err)
 	})
+}
+
+// lacksIndexAfterSwap reports whether a segment of the archive has had no index file since Open. That
+// is no damage: a swap writes the index last, so a crash can come before.
+func (s *scrubber) lacksIndexAfterSwap(seg *segment) bool {
+	s.mu.RLock()
+	unseen := !seg.index.loaded && seg.first <= s.floor.Index
+	s.mu.RUnlock()
+	if !unseen {
+		return false
+	}
+	_, err := s.fs.Stat(seg.path(indexSuffix))
+	return errors.Is(err, os.ErrNotExist)
 }
 
 // readIndex checks the slots that lookups use. Any beyond them may be torn.

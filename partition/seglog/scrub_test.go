@@ -128,3 +128,23 @@ func TestScrubTellsOfEveryByte(t *testing.T) {
 		t.Fatalf("it went on: %v", err)
 	}
 }
+
+func TestScrubTakesNoCrashInASwapForDamage(t *testing.T) {
+	fs, m := newFS(t), model{}.grown(newRand(1), 40, 150)
+	l := mustOpen(t, tiny(fs))
+	must(t, l.Append(m))
+	saved := m.checkpoint(m.last().Index)
+	must(t, l.SaveCheckpoint(saved))
+	var disks []*memfs.FS
+	fs.SetHook(func(memfs.Op) error {
+		disks = append(disks, fs.Crash(uint64(len(disks))))
+		return nil
+	})
+	must(t, m.replaceIn(l, 1, l.Segments()[2].First))
+	fs.SetHook(nil)
+	for _, disk := range disks {
+		c := churn{workload: &workload{log: mustOpen(t, tiny(disk))}}
+		c.applied.Store(&saved)
+		must(t, c.scrub(func(int) error { return nil }))
+	}
+}
