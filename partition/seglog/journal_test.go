@@ -366,3 +366,29 @@ func cpuTime() int64 {
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for a wrong argument.
 	return usage.Utime.Nano() + usage.Stime.Nano()
 }
+
+// BenchmarkReplay is the start after a crash that left 30 MiB of small records in the journal.
+func BenchmarkReplay(b *testing.B) {
+	const ring, count = 64 << 20, 100
+	root := b.TempDir()
+	var writers sync.WaitGroup
+	for _, l := range shared(b, vfs.OS, root, count, ring) {
+		writers.Go(func() {
+			for i := range types.Index(30 << 10 / count) {
+				if err := errors.Join(l.Append(uniform(i, 1, 880)), l.Sync()); err != nil {
+					b.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	for b.Loop() {
+		b.StopTimer()
+		crashed := b.TempDir()
+		must(b, os.CopyFS(crashed, os.DirFS(root)))
+		b.StartTimer()
+		j, err := journal.Open(crashed+journalPath, journal.Options{FS: vfs.OS, Bytes: ring, Replay: Replayer(vfs.OS, crashed), Workers: 16})
+		must(b, err)
+		must(b, j.Close())
+	}
+}
