@@ -24,6 +24,7 @@ func (d *Dir) Supersede(l Label) error {
 		_, err := d.SetAside(l) // nothing will be able to tell whose they are
 		return err
 	}
+	d.settle(l)
 	return d.move(d.file(l.Name()), d.superseded(l))
 }
 
@@ -55,6 +56,7 @@ func (d *Dir) SetAside(l Label) (string, error) {
 	if found, err := d.readLabel(l.Name()); !d.has(l.Name()) || err == nil && found.TopicID != l.TopicID {
 		return "", nil
 	}
+	d.settle(l)
 	return d.setAside(d.file(l.Name()), l)
 }
 

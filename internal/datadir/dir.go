@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
 	"highwater/internal/journal"
@@ -53,6 +54,8 @@ type Dir struct {
 	Ballots, Metadata *raftgroup.Store
 	// Journal is for the replicas' logs, and has been replayed into them. Someone must call its Run.
 	Journal *journal.Journal
+	// Logger takes warnings. Open sets one that drops them.
+	Logger hclog.Logger
 
 	fs   vfs.FS
 	lock *os.File
@@ -60,7 +63,7 @@ type Dir struct {
 
 // Open locks a node's directory, and sets it up if it is new. Its errors are fit for an operator.
 func Open(path string, node types.NodeID) (*Dir, error) {
-	d := &Dir{Path: path, fs: vfs.OS}
+	d := &Dir{Path: path, Logger: hclog.NewNullLogger(), fs: vfs.OS}
 	if err := d.makeAll(path); err != nil {
 		return nil, fmt.Errorf("cannot make data directory %s: %w", path, err)
 	}

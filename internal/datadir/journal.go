@@ -50,6 +50,14 @@ func (d *Dir) openJournal() (err error) {
 	return err
 }
 
+// settle comes before a replica's files are moved and kept. If its log did not close cleanly, this
+// is the journal's last chance to restore them. A failure must not hold up the replica's successor.
+func (d *Dir) settle(l Label) {
+	if err := d.Journal.Settle(l.Name()); err != nil {
+		d.Logger.Warn("the files that are kept of this replica may lack its newest entries", "partition", l.Name(), "error", err)
+	}
+}
+
 // Replayed returns a view of the logs in a data directory as its node will find them. It changes
 // nothing. If the node is running, or there is no journal, that is the files as they are.
 func Replayed(path string) (vfs.FS, error) {

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"highwater/internal/vfs"
 	"highwater/internal/vfs/memfs"
@@ -145,6 +147,35 @@ func TestRingGrowsWithUseAndOutlivesAFullDisk(t *testing.T) {
 	if must(t, j.Close()); grown != ringStart+limit || len(contents(t, fs)) != ringStart || put(s, "late") {
 		t.Errorf("the file grew to %d bytes, and Close left %d", grown, len(contents(t, fs)))
 	}
+}
+
+func TestFailedJournalComesBackByItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs, j := open(t, 1<<20)
+		var failing atomic.Bool
+		hiccup := func() error {
+			if failing.Load() {
+				return syscall.EIO
+			}
+			return nil
+		}
+		s, err := j.Attach("a", hiccup)
+		must(t, err)
+		put(s, "one")
+		fs.SetHook(func(memfs.Op) error { return hiccup() })
+		failing.Store(true)
+		put(s, "two")
+
+		var reports atomic.Int32
+		j.options.Replay = func(string, []Record) error { return nil }
+		go j.Run(t.Context(), func(error) { reports.Add(1) })
+		time.Sleep(5 * retryPause)
+		failing.Store(false)
+		time.Sleep(2 * retryPause)
+		if !put(attach(t, j, "b"), "three") || reports.Load() != 1 {
+			t.Errorf("after %d reports, the journal's fault is %v", reports.Load(), j.fault())
+		}
+	})
 }
 
 func TestDamageIsToldFromATornCommit(t *testing.T) {

@@ -27,15 +27,27 @@ func (j *Journal) Attach(name string, sync func() error) (*Stream, error) {
 	if name == "" || len(name) > maxLabel {
 		return nil, fmt.Errorf("the journal cannot take %q as a name", name)
 	}
-	j.mu.Lock()
-	old := j.live[name]
-	j.mu.Unlock()
-	if old != nil {
+	if old := j.liveStream(name); old != nil {
 		if err := old.Void(); err != nil {
 			return nil, err
 		}
 	}
 	return &Stream{journal: j, name: name, nameSum: checksum([]byte(name)), sync: sync}, nil
+}
+
+// Settle makes the files of the named stream do without the journal, as they must before they are
+// moved out of a replay's reach.
+func (j *Journal) Settle(name string) error {
+	if s := j.liveStream(name); s != nil {
+		return s.settle()
+	}
+	return nil
+}
+
+func (j *Journal) liveStream(name string) *Stream {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.live[name]
 }
 
 // Commit makes a record durable, with a note of 1 to 255 bytes. If it returns false, the caller

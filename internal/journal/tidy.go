@@ -30,17 +30,23 @@ func (j *Journal) Run(ctx context.Context, report func(error)) {
 		case <-ctx.Done():
 			return
 		}
-		j.mu.Lock()
-		fault := j.broken
-		j.mu.Unlock()
-		if fault = errors.Join(fault, j.Tidy()); fault != nil {
+		fault := errors.Join(j.fault(), j.Tidy())
+		if fault != nil {
 			if !failing {
 				report(fault)
 			}
 			notify.Sleep(ctx, retryPause)
 		}
-		failing = fault != nil
+		if failing = fault != nil; j.fault() != nil {
+			j.askToTidy() // No commit will, as none is taken.
+		}
 	}
+}
+
+func (j *Journal) fault() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.broken
 }
 
 func (j *Journal) askToTidy() { notify.Poke(j.untidy) }

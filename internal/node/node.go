@@ -57,6 +57,7 @@ func run(ctx context.Context, c Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
+	dir.Logger = c.Logger
 	defer tidyJournal(dir.Journal, c.Logger)()
 	ls, err := listen(c)
 	if err != nil {
