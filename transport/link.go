@@ -47,7 +47,7 @@ func (l *link) run(ctx context.Context) {
 		err := l.connect(ctx)
 		l.peer.linkDown(ctx, l.lane, err)
 		if l.lane == laneControl && errors.Is(err, syscall.ECONNREFUSED) {
-			l.peer.noteRefusal(started)
+			l.peer.noteRefusal(started, pause < maxRedialPause) // the first may overtake its last messages
 		}
 		if time.Since(started) > maxRedialPause {
 			pause = minRedialPause

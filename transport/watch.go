@@ -47,7 +47,8 @@ func (m *Mesh) watch(ctx context.Context) {
 				next = due
 			}
 		}
-		next = later(next, time.Now().Add(m.stagger())) // many that are due moments apart share a round
+		// Many that are due moments apart share a round, and rounds take a small share of a core.
+		next = later(next, time.Now().Add(min(max(m.stagger(), 50*time.Since(now)), m.electionTimeout/2)))
 		select {
 		case <-time.After(time.Until(next)):
 			runtime.Gosched() // a timer lets its goroutine jump the queue in which messages wait
@@ -175,13 +176,15 @@ func (e *Endpoint) noteLeader(leader types.Member, term types.Term, in *roll) {
 
 // noteRefusal says that nothing listens at the peer's address. With its own connection gone too,
 // which a firewall on the way there would not explain, its process has ended.
-func (p *peer) noteRefusal(dialled time.Time) {
+func (p *peer) noteRefusal(dialled time.Time, news bool) {
 	m := p.mesh
 	m.mu.RLock()
 	heard := m.inbound[inboundKey{p.id, laneControl}] != nil
 	m.mu.RUnlock()
-	if !heard {
-		p.gone.Store(&dialled)
+	if heard {
+		return
+	}
+	if p.gone.Store(&dialled); news {
 		notify.Poke(m.bereaved)
 	}
 }
