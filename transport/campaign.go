@@ -99,13 +99,13 @@ func (e *Endpoint) turn() time.Duration {
 }
 
 // forgetLostLeader keeps Raft from naming a leader that is no longer heard, and from refusing a
-// poll for its sake.
+// poll for its sake. Raft may have missed the last leader's heartbeat, and still name the one before.
 func (e *Endpoint) forgetLostLeader(ctx context.Context) {
 	e.mu.Lock()
 	last := e.leader.term
 	_, led := e.liveLeader()
 	e.mu.Unlock()
-	if !led && last > 0 && last == e.host.Term() && e.host.KnowsLeader() {
+	if !led && last > 0 && last >= e.host.Term() && e.host.KnowsLeader() {
 		e.deliver(ctx, leaderless(last)) // another led in that term, so this cannot depose the instance
 	}
 }

@@ -71,6 +71,7 @@ type fakeRaft struct {
 	*Endpoint
 	currentTerm atomic.Uint64
 	leads       atomic.Bool
+	knowsLeader atomic.Bool
 	deposed     atomic.Bool
 	stalled     atomic.Bool
 	floor       atomic.Uint64
@@ -90,7 +91,7 @@ func (r *fakeRaft) Term() types.Term  { return types.Term(r.currentTerm.Load()) 
 func (r *fakeRaft) Reluctant() bool   { return false }
 func (r *fakeRaft) Stalled() bool     { return r.stalled.Load() }
 func (r *fakeRaft) Floor() Floor      { return Floor{types.Index(r.floor.Load()), 2} }
-func (r *fakeRaft) KnowsLeader() bool { return false }
+func (r *fakeRaft) KnowsLeader() bool { return r.knowsLeader.Load() }
 func (r *fakeRaft) Members() (voters, learners []types.Member) {
 	return []types.Member{member(1), member(2)}, nil
 }

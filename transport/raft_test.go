@@ -271,3 +271,25 @@ func TestOtherMessagesStandInForALateRollOnlyForAWhile(t *testing.T) {
 		}
 	}
 }
+
+func TestAVoterForgetsALeaderWhoseSuccessorItsRaftNeverHeardOf(t *testing.T) {
+	p := newPair(t)
+	voter := p.follower
+	voter.knowsLeader.Store(true) // that of term 5
+	voter.mu.Lock()
+	voter.leader = leadership{Member: member(3), term: 6, heard: time.Now().Add(-10 * patience)}
+	voter.mu.Unlock()
+	answer := make(chan verdict, 1)
+	go func() { answer <- voter.answerPoll(testContext(t), member(1), &raft.RequestPreVoteRequest{Term: 7}) }()
+
+	rpc := <-voter.Consumer()
+	if !reflect.DeepEqual(rpc.Command, leaderless(6)) {
+		t.Fatalf("Raft first gets %+v", rpc.Command)
+	}
+	rpc.Respond(&raft.AppendEntriesResponse{Term: 6, Success: true}, nil)
+	rpc = voter.receive(t)
+	rpc.Respond(&raft.RequestPreVoteResponse{Term: 7, Granted: true}, nil)
+	if v := <-answer; !v.accepted {
+		t.Fatalf("the poll gave %+v", v)
+	}
+}
