@@ -197,7 +197,7 @@ func (r *Replica) Configure(s settings.Topic) {
 	r.log.SetLimits(seglog.Limits{SegmentBytes: s.SegmentBytes, SegmentAge: s.SegmentAge})
 }
 
-// Maintain does what depends on time passing. The node calls it a few times a second, which spares
+// Maintain does what depends on time passing. The node calls it at least every 10 s, which spares
 // every replica a timer of its own.
 func (r *Replica) Maintain() {
 	r.mu.Lock()
