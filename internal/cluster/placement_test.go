@@ -19,7 +19,8 @@ func TestFates(t *testing.T) {
 		return metadata.Command{Revive: []metadata.Revive{{Group: group, Founder: founder, Empty: empty}}}
 	}
 	reset := metadata.Command{ResetReplica: &metadata.ResetReplica{Group: group, Member: types.Member{Node: 1}}}
-	drain, remove := metadata.Command{DrainNode: &metadata.DrainNode{ID: 1}}, metadata.Command{RemoveNode: &metadata.RemoveNode{ID: 1}}
+	drain := metadata.Command{DrainNode: &metadata.DrainNode{ID: 1}}
+	remove := metadata.Command{RemoveNode: &metadata.RemoveNode{ID: 1, Spared: map[types.RaftGroup]metadata.Epoch{group: 1}}}
 
 	for name, c := range map[string]struct {
 		history    []metadata.Command
