@@ -13,6 +13,9 @@ MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_m
 RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { return 0; }' | \
 	$$($(GO) env CC) -include stdlib.h -x c -o /dev/null - 2>/dev/null && echo -race)
 
+# These tests crash a log at every call in turn. The race detector would add minutes to that.
+EXHAUSTIVE := '^Test(PowerLoss|IOError)AtEveryCall($$|And|With)'
+
 .PHONY: build test test-clients test-franz-go bench bench-core lint fuzz docs clean help
 
 build: ## Build bin/highwater-node and bin/highwater
@@ -21,7 +24,8 @@ build: ## Build bin/highwater-node and bin/highwater
 
 test: ## Run the tests, which need only Go
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
-	$(GO) test $(RACE) -timeout 20m $(TESTFLAGS) ./...
+	$(GO) test $(RACE) -timeout 20m -skip $(EXHAUSTIVE) $(TESTFLAGS) ./...
+	$(GO) test -timeout 20m -run $(EXHAUSTIVE) $(TESTFLAGS) ./partition/seglog ./partition/cleaner
 	$(GO) test -C internal/bench $(RACE) -timeout 20m $(TESTFLAGS) ./...
 
 test-clients: $(KAFKAJS) ## Run seven Kafka clients and the examples against real nodes (see docs/clients.md)
