@@ -42,9 +42,11 @@ bench: build ## Measure against JetStream, Kafka and the bare disk (see docs/ben
 	CGO_ENABLED=0 $(GO) build -C internal/bench -trimpath -o $(CURDIR)/bin/tools/ . github.com/nats-io/nats-server/v2
 	@bin/tools/bench run $(BENCHFLAGS)
 
-bench-core: ## Measure one partition's rate, memory and restart, then offset commits (see docs/performance.md)
+bench-core: ## Measure one partition's restart, offset commits, a rebuild and compaction (see docs/performance.md)
 	$(GO) test -run '^$$' -bench OnePartition -benchtime 1x ./internal/e2e
 	$(GO) test -run '^$$' -bench Commit -benchtime 200x ./internal/e2e/groups
+	$(GO) test -run '^$$' -bench Rebuild -benchtime 1x ./internal/e2e/retention
+	$(GO) test -run '^$$' -bench Compact -benchtime 1x ./partition/cleaner
 
 lint: $(LINT) ## Run go vet and golangci-lint on every module
 	@set -e; for module in $(MODULES); do \
