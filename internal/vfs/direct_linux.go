@@ -17,8 +17,6 @@ import (
 var Direct FS = &directFS{}
 
 const (
-	// alignment suits the sectors of any disk, and the pages of most machines.
-	alignment = 4 << 10
 	// minDirectBytes is the transfer from which waiting for the disk pays.
 	minDirectBytes = 128 << 10
 	// The kernel needs aligned memory, so the bytes pass through one of a few stages of this size.
@@ -86,8 +84,8 @@ func (f *directFile) WriteAt(position int64, buffers ...[]byte) error {
 		return f.writeCached(position, buffers)
 	}
 	rest := slices.Clone(buffers)
-	at, end := position, (position+int64(size))&^(alignment-1)
-	if head := make([]byte, -position&(alignment-1)); len(head) > 0 {
+	at, end := position, (position+int64(size))&^(Alignment-1)
+	if head := make([]byte, -position&(Alignment-1)); len(head) > 0 {
 		rest, at = gather(head, rest), at+int64(len(head))
 		if err := f.writeCached(position, [][]byte{head}); err != nil {
 			return err
@@ -127,8 +125,8 @@ func (f *directFile) ReadAt(into []byte, position int64) (n int, err error) {
 		err = f.directly(func(stage []byte) error {
 			for n < len(into) {
 				at := position + int64(n)
-				skipped := int(at & (alignment - 1))
-				chunk := stage[:min(len(stage), (skipped+len(into)-n+alignment-1)&^(alignment-1))]
+				skipped := int(at & (Alignment - 1))
+				chunk := stage[:min(len(stage), (skipped+len(into)-n+Alignment-1)&^(Alignment-1))]
 				var got int
 				if err := f.call("read", func(fd int) (err error) { got, err = unix.Pread(fd, chunk, at-int64(skipped)); return err }); err != nil {
 					return err

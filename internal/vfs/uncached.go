@@ -7,7 +7,7 @@ import (
 	"unsafe"
 )
 
-// Alignment is the unit of an uncached write.
+// Alignment is the unit of uncached I/O. It suits the sectors of any disk, and the pages of most machines.
 const Alignment = 4096
 
 // OpenUncached opens a file for writes that bypass the page cache, where the system has those. Each
