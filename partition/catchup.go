@@ -34,13 +34,13 @@ type catchUp struct {
 }
 
 // Floor implements raftgroup.Archive.
-func (s logStore) Floor() transport.Floor {
+func (s logStore) Floor() transport.Position {
 	h := s.r.log.Floor()
-	return transport.Floor{Index: h.Index, Term: h.Term}
+	return transport.Position{Index: h.Index, Term: h.Term}
 }
 
 // Reach implements raftgroup.Archive.
-func (s logStore) Reach(leader types.Member, floor transport.Floor) bool {
+func (s logStore) Reach(leader types.Member, floor transport.Position) bool {
 	holds, err := s.r.holds(floor.Index, floor.Term)
 	if !holds && err == nil {
 		select {

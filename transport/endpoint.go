@@ -40,10 +40,11 @@ type Host interface {
 	// Durable returns once the log is synced up to an index. A leader's may lag its appends.
 	Durable(index types.Index) error
 
-	// Floor returns the last entry that appends can no longer carry, or the zero Floor. It only rises.
-	Floor() Floor
+	// Floor returns the last entry that the log has archived, or the zero Position. It only rises. All
+	// up to there is committed, and appends cannot carry it: retention or compaction may have removed any.
+	Floor() Position
 	// Reach reports whether the log holds a leader's floor. If not, it sets out to get it.
-	Reach(leader types.Member, floor Floor) bool
+	Reach(leader types.Member, floor Position) bool
 
 	// Withholds reports whether an append must wait until its follower has room for it.
 	Withholds(to types.Member, req *raft.AppendEntriesRequest) bool

@@ -10,17 +10,10 @@ import (
 	"highwater/internal/types"
 )
 
-// Floor is the last entry that a log has archived. All up to there is committed, and retention or
-// compaction may have removed any of it.
-type Floor struct {
-	Index types.Index
-	Term  types.Term
-}
-
 // summons orders a follower to reach its leader's floor, which it does by copying, outside Raft.
 type summons struct {
 	term  types.Term
-	floor Floor
+	floor Position
 }
 
 // belowFloor reports whether an append starts in the archive. Raft has then filled it with made-up entries.
@@ -59,7 +52,7 @@ func (e *Endpoint) obey(ctx context.Context, leader types.Member, s summons) ver
 
 // skipArchived makes an append that starts in the follower's archive start at its floor. Those
 // entries are committed, so any leader that Raft accepts has the same ones.
-func skipArchived(req *raft.AppendEntriesRequest, floor Floor) {
+func skipArchived(req *raft.AppendEntriesRequest, floor Position) {
 	index := uint64(floor.Index)
 	switch {
 	case req.PrevLogEntry >= index:
