@@ -41,7 +41,7 @@ func Restore(checkpoint []byte) (*State, error) {
 		return nil, fmt.Errorf("checkpoint has state format %d, and this version of Highwater reads %d", version, checkpointVersion)
 	}
 	s := NewState()
-	s.applied = Position{types.Index(r.Uint()), types.Term(r.Uint())}
+	s.applied = types.Position{Index: types.Index(r.Uint()), Term: types.Term(r.Uint())}
 	s.highWatermark = types.Offset(r.Int())
 	s.logStart = types.Offset(r.Int())
 	s.maxTimestamp = types.Timestamp(r.Int())

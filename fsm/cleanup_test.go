@@ -11,7 +11,7 @@ import (
 
 func TestCleanupStaysBelowTheHighWatermarkAndSurvivesACheckpoint(t *testing.T) {
 	s := NewState()
-	next := func(term types.Term) Position { return Position{s.Applied().Index + 1, term} }
+	next := func(term types.Term) types.Position { return types.Position{Index: s.Applied().Index + 1, Term: term} }
 	for term := types.Term(2); term <= 4; term++ {
 		b := batchtest.Build(batchtest.Spec{Values: []string{"a", "b", "c"}})
 		b.Assign(s.HighWatermark(), term.Epoch())

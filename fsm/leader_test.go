@@ -25,7 +25,7 @@ type logEntry struct {
 }
 
 func (e logEntry) applyTo(s *State) error {
-	at := Position{Index: s.Applied().Index + 1, Term: 2}
+	at := types.Position{Index: s.Applied().Index + 1, Term: 2}
 	if e.records != nil {
 		s.ApplyBatch(at, e.records)
 		return nil

@@ -27,7 +27,7 @@ func replay(t rapid.TB, s *State, c Command) error {
 	if err != nil || decoded != c {
 		t.Fatalf("%v was decoded as %v, %v", c, decoded, err)
 	}
-	outcome := s.ApplyCommand(Position{s.Applied().Index + 1, 1}, decoded)
+	outcome := s.ApplyCommand(types.Position{Index: s.Applied().Index + 1, Term: 1}, decoded)
 	restored, err := Restore(s.Checkpoint())
 	if err != nil {
 		t.Fatal(err)
@@ -188,7 +188,7 @@ func FuzzOffsetCommands(f *testing.F) {
 		s := NewState()
 		for i, data := range [][]byte{first, second} {
 			if c, err := DecodeCommand(data); err == nil {
-				_ = s.ApplyCommand(Position{types.Index(i + 1), 1}, c) // any outcome will do
+				_ = s.ApplyCommand(types.Position{Index: types.Index(i + 1), Term: 1}, c) // any outcome will do
 			}
 		}
 		restored, err := Restore(s.Checkpoint())

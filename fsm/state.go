@@ -5,16 +5,10 @@ import (
 	"highwater/internal/types"
 )
 
-// Position is the place of an entry in a Raft log.
-type Position struct {
-	Index types.Index
-	Term  types.Term
-}
-
 // State is a partition after some prefix of its committed entries. Its owner applies every entry,
 // in order, and keeps readers out meanwhile.
 type State struct {
-	applied       Position
+	applied       types.Position
 	highWatermark types.Offset
 	logStart      types.Offset
 	maxTimestamp  types.Timestamp
@@ -41,7 +35,7 @@ func NewState() *State {
 }
 
 // Applied returns the position of the last entry applied.
-func (s *State) Applied() Position { return s.applied }
+func (s *State) Applied() types.Position { return s.applied }
 
 // HighWatermark returns the offset that follows the last committed record.
 func (s *State) HighWatermark() types.Offset { return s.highWatermark }
@@ -62,7 +56,7 @@ func (s *State) MaxTimestamp() types.Timestamp { return s.maxTimestamp }
 func (s *State) Configuration() ([]byte, types.Index) { return s.configuration, s.configurationIndex }
 
 // ApplyBatch applies an entry that holds records, whose offsets the leader has assigned.
-func (s *State) ApplyBatch(at Position, b batch.Batch) {
+func (s *State) ApplyBatch(at types.Position, b batch.Batch) {
 	s.applied = at
 	s.highWatermark = b.NextOffset()
 	s.maxTimestamp = max(s.maxTimestamp, b.MaxTimestamp())
@@ -86,16 +80,16 @@ func (s *State) ApplyBatch(at Position, b batch.Batch) {
 
 // ApplyCommand applies an entry that holds a command. An error is the command's outcome, the same
 // on every replica, and is meant for whoever proposed it.
-func (s *State) ApplyCommand(at Position, c Command) error {
+func (s *State) ApplyCommand(at types.Position, c Command) error {
 	s.applied = at
 	return c.apply(s)
 }
 
 // ApplyConfiguration applies an entry that changes the members of the Raft group.
-func (s *State) ApplyConfiguration(at Position, encoded []byte) {
+func (s *State) ApplyConfiguration(at types.Position, encoded []byte) {
 	s.applied = at
 	s.configuration, s.configurationIndex = append([]byte(nil), encoded...), at.Index
 }
 
 // ApplyEmpty applies an entry that holds nothing.
-func (s *State) ApplyEmpty(at Position) { s.applied = at }
+func (s *State) ApplyEmpty(at types.Position) { s.applied = at }

@@ -48,7 +48,7 @@ func (r *Replica) applyEntry(e seglog.Entry, startsSegment bool) error {
 	if startsSegment {
 		r.checkpoints.takeBase(r.state)
 	}
-	at := fsm.Position{Index: e.Index, Term: e.Term}
+	at := types.Position{Index: e.Index, Term: e.Term}
 	var records batch.Batch
 	var outcome error
 	switch e.Kind {

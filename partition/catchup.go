@@ -12,7 +12,6 @@ import (
 	"highwater/internal/types"
 	"highwater/partition/cleaner"
 	"highwater/partition/seglog"
-	"highwater/transport"
 )
 
 // A follower that is behind its leader's floor cannot be brought up to date by appends: the
@@ -34,13 +33,13 @@ type catchUp struct {
 }
 
 // Floor implements raftgroup.Archive.
-func (s logStore) Floor() transport.Position {
+func (s logStore) Floor() types.Position {
 	h := s.r.log.Floor()
-	return transport.Position{Index: h.Index, Term: h.Term}
+	return types.Position{Index: h.Index, Term: h.Term}
 }
 
 // Reach implements raftgroup.Archive.
-func (s logStore) Reach(leader types.Member, floor transport.Position) bool {
+func (s logStore) Reach(leader types.Member, floor types.Position) bool {
 	holds, err := s.r.holds(floor.Index, floor.Term)
 	if !holds && err == nil {
 		select {

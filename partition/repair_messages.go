@@ -18,7 +18,7 @@ func encodeWish(wish seglog.Wish) []byte {
 func decodeWish(b []byte) (seglog.Wish, error) {
 	r := wire.NewReader(b)
 	wish := seglog.Wish{From: types.Index(r.Uint()), Through: types.Index(r.Uint())}
-	wish.Anchor = seglog.Position{Index: types.Index(r.Uint()), Term: types.Term(r.Uint())}
+	wish.Anchor = types.Position{Index: types.Index(r.Uint()), Term: types.Term(r.Uint())}
 	return wish, r.Finish()
 }
 

@@ -4,11 +4,12 @@ import (
 	"reflect"
 	"testing"
 
+	"highwater/internal/types"
 	"highwater/partition/seglog"
 )
 
 func FuzzWish(f *testing.F) {
-	f.Add(encodeWish(seglog.Wish{From: 7, Through: 900, Anchor: seglog.Position{Index: 901, Term: 3}}))
+	f.Add(encodeWish(seglog.Wish{From: 7, Through: 900, Anchor: types.Position{Index: 901, Term: 3}}))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if wish, err := decodeWish(b); err == nil {
 			if again, err := decodeWish(encodeWish(wish)); err != nil || again != wish {

@@ -208,7 +208,7 @@ func (l *Lead) synced(through types.Index) {
 
 // committed answers the write whose very entry has been applied. The caller holds the replica's
 // lock; l may be nil.
-func (l *Lead) committed(at fsm.Position, records batch.Batch, outcome error) {
+func (l *Lead) committed(at types.Position, records batch.Batch, outcome error) {
 	if l == nil || l.term != at.Term || len(l.appended) == 0 || l.appended[0].index != at.Index {
 		return
 	}

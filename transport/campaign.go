@@ -199,7 +199,7 @@ func (e *Endpoint) answerPoll(ctx context.Context, candidate types.Member, req *
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if c := e.campaign; c != nil {
-		equal := e.end == Position{types.Index(req.LastLogIndex), types.Term(req.LastLogTerm)}
+		equal := e.end == types.Position{Index: types.Index(req.LastLogIndex), Term: types.Term(req.LastLogTerm)}
 		if c.polling && uint64(c.term) == v.term && equal && slices.Index(voters, e.self) < slices.Index(voters, candidate) {
 			v.accepted = false
 			return v

@@ -42,9 +42,9 @@ type Host interface {
 
 	// Floor returns the last entry that the log has archived, or the zero Position. It only rises. All
 	// up to there is committed, and appends cannot carry it: retention or compaction may have removed any.
-	Floor() Position
+	Floor() types.Position
 	// Reach reports whether the log holds a leader's floor. If not, it sets out to get it.
-	Reach(leader types.Member, floor Position) bool
+	Reach(leader types.Member, floor types.Position) bool
 
 	// Withholds reports whether an append must wait until its follower has room for it.
 	Withholds(to types.Member, req *raft.AppendEntriesRequest) bool
@@ -84,7 +84,7 @@ type Endpoint struct {
 	mu        sync.Mutex // guards the fields below; taken before the mesh's
 	term      types.Term // in which followers was gathered
 	followers map[types.Member]*follower
-	end       Position // of the log, with the entries that are being stored
+	end       types.Position // of the log, with the entries that are being stored
 	begun     bool
 	season    season
 	leader    leadership

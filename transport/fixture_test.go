@@ -87,15 +87,17 @@ func newFakeRaft(t *testing.T, m *Mesh, group types.RaftGroup) *fakeRaft {
 	return r
 }
 
-func (r *fakeRaft) Term() types.Term  { return types.Term(r.currentTerm.Load()) }
-func (r *fakeRaft) Reluctant() bool   { return false }
-func (r *fakeRaft) Stalled() bool     { return r.stalled.Load() }
-func (r *fakeRaft) Floor() Position   { return Position{types.Index(r.floor.Load()), 2} }
+func (r *fakeRaft) Term() types.Term { return types.Term(r.currentTerm.Load()) }
+func (r *fakeRaft) Reluctant() bool  { return false }
+func (r *fakeRaft) Stalled() bool    { return r.stalled.Load() }
+func (r *fakeRaft) Floor() types.Position {
+	return types.Position{Index: types.Index(r.floor.Load()), Term: 2}
+}
 func (r *fakeRaft) KnowsLeader() bool { return r.knowsLeader.Load() }
 func (r *fakeRaft) Members() (voters, learners []types.Member) {
 	return []types.Member{member(1), member(2)}, nil
 }
-func (r *fakeRaft) Reach(_ types.Member, f Position) bool {
+func (r *fakeRaft) Reach(_ types.Member, f types.Position) bool {
 	r.summoned.Add(1)
 	return r.Floor().Index >= f.Index
 }

@@ -13,7 +13,7 @@ import (
 // summons orders a follower to reach its leader's floor, which it does by copying, outside Raft.
 type summons struct {
 	term  types.Term
-	floor Position
+	floor types.Position
 }
 
 // belowFloor reports whether an append starts in the archive. Raft has then filled it with made-up entries.
@@ -52,7 +52,7 @@ func (e *Endpoint) obey(ctx context.Context, leader types.Member, s summons) ver
 
 // skipArchived makes an append that starts in the follower's archive start at its floor. Those
 // entries are committed, so any leader that Raft accepts has the same ones.
-func skipArchived(req *raft.AppendEntriesRequest, floor Position) {
+func skipArchived(req *raft.AppendEntriesRequest, floor types.Position) {
 	index := uint64(floor.Index)
 	switch {
 	case req.PrevLogEntry >= index:

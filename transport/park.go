@@ -6,15 +6,9 @@ import (
 	"highwater/internal/types"
 )
 
-// Position is an entry's place in a log.
-type Position struct {
-	Index types.Index
-	Term  types.Term
-}
-
 // Appending must be called before the instance stores entries, with the last of them, and before it
 // starts, with the last that it has.
-func (e *Endpoint) Appending(end Position) {
+func (e *Endpoint) Appending(end types.Position) {
 	e.mu.Lock()
 	e.end = end
 	e.mu.Unlock()

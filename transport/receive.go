@@ -63,7 +63,7 @@ func decodeRaft(from types.NodeID, kind frameKind, body []byte) (rt route, term 
 	case kindPreVote:
 		request = &raft.RequestPreVoteRequest{RPCHeader: header, Term: b.term, LastLogIndex: b.lastIndex, LastLogTerm: b.lastTerm}
 	case kindReach:
-		request = summons{types.Term(b.term), Position{types.Index(b.lastIndex), types.Term(b.lastTerm)}}
+		request = summons{types.Term(b.term), types.Position{Index: types.Index(b.lastIndex), Term: types.Term(b.lastTerm)}}
 	default:
 		request = &raft.TimeoutNowRequest{RPCHeader: header}
 	}

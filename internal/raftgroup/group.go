@@ -31,8 +31,8 @@ type Log interface {
 // Archive is what a Group must know of a log of records, whose older part Raft does not see.
 // See transport.Host for the first two methods.
 type Archive interface {
-	Floor() transport.Position
-	Reach(leader types.Member, floor transport.Position) bool
+	Floor() types.Position
+	Reach(leader types.Member, floor types.Position) bool
 	// HoldsRecords reports whether an entry is of the kind that a full disk does without.
 	HoldsRecords(entry *raft.Log) bool
 	// Appended returns the bytes that the log has gained since the instance started.
@@ -42,10 +42,10 @@ type Archive interface {
 // noArchive is that of a log which keeps every entry.
 type noArchive struct{}
 
-func (noArchive) Floor() transport.Position                   { return transport.Position{} }
-func (noArchive) Reach(types.Member, transport.Position) bool { return false }
-func (noArchive) Appended() int64                             { return 0 }
-func (noArchive) HoldsRecords(*raft.Log) bool                 { return false }
+func (noArchive) Floor() types.Position                   { return types.Position{} }
+func (noArchive) Reach(types.Member, types.Position) bool { return false }
+func (noArchive) Appended() int64                         { return 0 }
+func (noArchive) HoldsRecords(*raft.Log) bool             { return false }
 
 // Config is what a Group needs.
 type Config struct {

@@ -85,8 +85,8 @@ func (l guardedLog) StoreLogs(entries []*raft.Log) error {
 	return l.g.write("append to the log", func() error { return l.g.config.Log.StoreLogs(entries) })
 }
 
-func positionOf(entry *raft.Log) transport.Position {
-	return transport.Position{Index: types.Index(entry.Index), Term: types.Term(entry.Term)}
+func positionOf(entry *raft.Log) types.Position {
+	return types.Position{Index: types.Index(entry.Index), Term: types.Term(entry.Term)}
 }
 
 func (l guardedLog) DeleteRange(first, last uint64) error {

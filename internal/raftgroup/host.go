@@ -5,15 +5,14 @@ import (
 
 	"highwater/internal/diskspace"
 	"highwater/internal/types"
-	"highwater/transport"
 )
 
 // host is the Group as its transport sees it.
 type host Group
 
-func (h *host) Term() types.Term          { return (*Group)(h).Term() }
-func (h *host) Stalled() bool             { return h.stalls.Load() > 0 }
-func (h *host) Floor() transport.Position { return h.config.Archive.Floor() }
+func (h *host) Term() types.Term      { return (*Group)(h).Term() }
+func (h *host) Stalled() bool         { return h.stalls.Load() > 0 }
+func (h *host) Floor() types.Position { return h.config.Archive.Floor() }
 
 func (h *host) running() bool {
 	select {
@@ -45,7 +44,7 @@ func (h *host) Members() (voters, learners []types.Member) {
 	return roster.Voters, roster.Learners
 }
 
-func (h *host) Reach(leader types.Member, floor transport.Position) bool {
+func (h *host) Reach(leader types.Member, floor types.Position) bool {
 	return h.config.Archive.Reach(leader, floor)
 }
 

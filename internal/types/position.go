@@ -26,3 +26,10 @@ type Timestamp int64
 
 // NoTimestamp is Kafka's value for an absent time.
 const NoTimestamp Timestamp = -1
+
+// Position names an entry of a Raft log. Two logs that have an entry of the same index and term
+// have the same entries up to there, but for what their archives have shed.
+type Position struct {
+	Index Index
+	Term  Term
+}

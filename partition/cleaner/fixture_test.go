@@ -116,7 +116,7 @@ func (f *fixture) store(b batch.Batch, records ...record) {
 	f.t.Helper()
 	b.Assign(types.Offset(len(f.produced)), 1)
 	f.produced = append(f.produced, records...)
-	f.state.ApplyBatch(fsm.Position{Index: f.log.Last().Index + 1, Term: 1}, b)
+	f.state.ApplyBatch(types.Position{Index: f.log.Last().Index + 1, Term: 1}, b)
 	f.append(seglog.Entry{Header: seglog.Header{Kind: seglog.KindRecords, MaxTimestamp: b.MaxTimestamp()}, Data: b})
 }
 

@@ -13,7 +13,7 @@ const giftBytes = 2 << 20
 type Wish struct {
 	From, Through types.Index
 	// Anchor is an entry of the asker's, or zero.
-	Anchor Position
+	Anchor types.Position
 }
 
 // Gift answers a Wish. Its Run starts at Wish.From, and is empty if the log ends before that.
@@ -105,8 +105,8 @@ func (v *inventory) siftTo(i types.Index, ahead readAhead) (*sieve, error) {
 }
 
 // has reports whether the log can be shown to have an entry. Every log has the one before the first.
-func (v *inventory) has(p Position) bool {
-	if p.Index == 0 || p == (Position{v.floor.Index, v.floor.Term}) {
+func (v *inventory) has(p types.Position) bool {
+	if p.Index == 0 || p == (types.Position{Index: v.floor.Index, Term: v.floor.Term}) {
 		return true
 	}
 	s, err := v.siftTo(p.Index, forHeaders)
@@ -137,7 +137,7 @@ func (g Gift) answers(w Wish) bool {
 
 // proves reports whether a gift's entries may stand in a log that is committed up to an index, and
 // that has the anchor: they are the very ones that it had, or else committed ones that continue it.
-func (g Gift) proves(committed types.Index, anchor Position) bool {
+func (g Gift) proves(committed types.Index, anchor types.Position) bool {
 	switch last := g.Next - 1; {
 	case last <= min(committed, g.Committed):
 		return true

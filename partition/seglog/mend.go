@@ -133,9 +133,9 @@ func (m *mender) mendSegment(n int) error {
 func (m *mender) withoutTornTail(holes []hole, s *sieve) []hole {
 	synced := max(m.proven, s.witnessed)
 	last := &holes[len(holes)-1]
-	last.next, last.limit, last.anchor = synced+1, s.size, Position{last.at.index - 1, last.term}
+	last.next, last.limit, last.anchor = synced+1, s.size, types.Position{Index: last.at.index - 1, Term: last.term}
 	if synced == m.saved {
-		last.anchor = Position{m.saved, m.savedTerm}
+		last.anchor = types.Position{Index: m.saved, Term: m.savedTerm}
 	}
 	return slices.DeleteFunc(holes, func(h hole) bool { return h.at.index > synced })
 }

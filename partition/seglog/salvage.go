@@ -34,13 +34,6 @@ func (s Salvage) Checkpoint() (Checkpoint, error) {
 	return c, err
 }
 
-// Position names an entry. Two logs that have an entry of the same index and term have the same
-// entries up to there, but for what their archives have shed.
-type Position struct {
-	Index types.Index
-	Term  types.Term
-}
-
 // inventory is what a log should hold, at one instant.
 type inventory struct {
 	Salvage
@@ -196,12 +189,12 @@ func (v *inventory) tailOf(n int) ending {
 		next := v.segments[n+1]
 		end := ending{next: next.first, offset: next.base, limit: anywhere}
 		if h, err := next.readHeader(v.fs); err == nil && !h.sparse {
-			end.anchor = Position{next.first - 1, h.prevTerm}
+			end.anchor = types.Position{Index: next.first - 1, Term: h.prevTerm}
 		}
 		return end
 	case v.log != nil:
 		last, end := v.written.last, v.written.end
-		return ending{next: end.index, offset: end.offset, limit: end.position, anchor: Position{last.Index, last.Term}}
+		return ending{next: end.index, offset: end.offset, limit: end.position, anchor: types.Position{Index: last.Index, Term: last.Term}}
 	}
 	return ending{next: endless, offset: types.NoOffset, limit: anywhere}
 }

@@ -255,7 +255,7 @@ func TestGiveStepsOverDamage(t *testing.T) {
 				s = h.log.Salvage()
 			}
 			for _, e := range m {
-				w := Wish{From: e.Index, Through: 40, Anchor: Position{e.Index, e.Term}}
+				w := Wish{From: e.Index, Through: 40, Anchor: types.Position{Index: e.Index, Term: e.Term}}
 				g, err := s.Give(w)
 				if slices.Contains(bad, e.Index) && isCorrupt(err) {
 					continue

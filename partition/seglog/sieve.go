@@ -28,7 +28,7 @@ type ending struct {
 	offset types.Offset // no record of the hole is at or after it; NoOffset if unknown
 	limit  int64        // the position at which its frames must end
 	// anchor is an entry that the log is known to have had, if possible at or after the hole's last.
-	anchor Position
+	anchor types.Position
 }
 
 // sieve is a walker that goes on after damage.
@@ -79,7 +79,7 @@ func (s *sieve) nextFrame() (frame, *hole, error) {
 	}
 	f, found, err := s.findFrame()
 	if found {
-		h.ending = ending{next: f.Index, offset: f.NextOffset, limit: f.position, anchor: Position{f.Index, f.Term}}
+		h.ending = ending{next: f.Index, offset: f.NextOffset, limit: f.position, anchor: types.Position{Index: f.Index, Term: f.Term}}
 		s.at.position = f.position
 	}
 	s.at.index = h.next
@@ -126,7 +126,7 @@ func (s *sieve) nextEntry() (Entry, *hole, error) {
 	}
 	at.index = f.Index // A sparse segment is known to have nothing in between.
 	h = &hole{at: at, term: term, frame: new(f), ending: ending{
-		next: f.Index + 1, offset: f.NextOffset, limit: f.end(), anchor: Position{f.Index, f.Term},
+		next: f.Index + 1, offset: f.NextOffset, limit: f.end(), anchor: types.Position{Index: f.Index, Term: f.Term},
 	}}
 	h.cause, err = s.blame(err, f.position)
 	return Entry{}, h, err

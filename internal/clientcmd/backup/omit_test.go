@@ -142,7 +142,7 @@ func replay(t *testing.T, dir *Directory, until time.Time) (values []string, han
 				b, err := p.clip(stored)
 				if b != nil {
 					sent = append(sent, b)
-					state.ApplyBatch(fsm.Position{Index: types.Index(len(sent)), Term: 1}, b)
+					state.ApplyBatch(types.Position{Index: types.Index(len(sent)), Term: 1}, b)
 				}
 				return err
 			}))

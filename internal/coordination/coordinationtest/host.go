@@ -123,7 +123,7 @@ func (l *lead) apply(command fsm.Command) error {
 		return ErrFault
 	}
 	c.entries++
-	outcome := p.state.ApplyCommand(fsm.Position{Index: types.Index(c.entries), Term: l.term}, command)
+	outcome := p.state.ApplyCommand(types.Position{Index: types.Index(c.entries), Term: l.term}, command)
 	if outcome == nil {
 		p.log = append(p.log, command)
 	}
