@@ -28,11 +28,7 @@ type benchOutcome struct {
 
 // withBenchCluster runs use with the cluster, both as other commands see it and as the load does.
 func withBenchCluster(c *cli.Context, use func(*remote.Cluster, bench.Kafka) error) error {
-	config, err := connectionConfig(c)
-	if err != nil {
-		return err
-	}
-	err = withCluster(c, func(cluster *remote.Cluster) error { return use(cluster, bench.Kafka(config)) })
+	err := withCluster(c, func(cluster *remote.Cluster) error { return use(cluster, bench.Kafka(cluster.Config())) })
 	if errors.Is(err, bench.ErrStalled) {
 		return fmt.Errorf("%w; check the brokers, or wait longer with --timeout", err)
 	}

@@ -4,66 +4,101 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"highwater/internal/clientcmd/profile"
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 )
 
-const (
-	connectionCategory = "Connection:"
-	defaultTimeout     = "30s"
-)
+const connectionCategory = "Connection:"
+
+// connectionFlag is a flag of every command that contacts a cluster, which a profile can keep.
+type connectionFlag struct {
+	name, fallback, usage string
+	aliases               []string
+	isSwitch, isPath      bool
+}
+
+var connectionFlags = []connectionFlag{
+	{name: "brokers", aliases: []string{"b"}, fallback: "127.0.0.1:9092", usage: "reach the cluster through any of `HOST:PORT,...`"},
+	{name: "timeout", fallback: "30s", usage: "give up after `DURATION` without progress"},
+	{name: "client-id", fallback: "highwater", usage: "the `NAME` that the cluster knows this client by"},
+	{name: "tls", isSwitch: true, usage: "use TLS, and trust this system's CAs; --tls-ca and --tls-cert imply TLS"},
+	{name: "tls-ca", isPath: true, usage: "use TLS, and trust only the CAs in `FILE`"},
+	{name: "tls-cert", isPath: true, usage: "sign in with the user's certificate in `FILE`"},
+	{name: "tls-key", isPath: true, usage: "the `FILE` with the key of --tls-cert"},
+	{name: "sasl-user", usage: "sign in as `NAME`, with a password"},
+	{name: "sasl-password-file", isPath: true, usage: "the `FILE` with the password, unless " + passwordVariable + " holds it"},
+	{name: "sasl-mechanism", fallback: "SCRAM-SHA-512", usage: "prove the password by `NAME`: SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN"},
+}
+
+func (f connectionFlag) flag(category, fallback string, variables ...string) cli.Flag {
+	if f.isSwitch {
+		return &cli.BoolFlag{Name: f.name, Usage: f.usage, Category: category, EnvVars: variables, DisableDefaultText: true}
+	}
+	return &cli.StringFlag{
+		Name: f.name, Aliases: f.aliases, Usage: f.usage, Category: category, Value: fallback, EnvVars: variables, TakesFile: f.isPath,
+	}
+}
 
 // withConnection adds the flags of every command that contacts a cluster.
 func withConnection(flags ...cli.Flag) []cli.Flag {
-	return append(flags,
-		&cli.StringFlag{
-			Name: "brokers", Aliases: []string{"b"}, Value: "127.0.0.1:9092", EnvVars: []string{"HIGHWATER_BROKERS"},
-			Category: connectionCategory, Usage: "reach the cluster through any of `HOST:PORT,...`",
-		},
-		&cli.StringFlag{
-			Name: "timeout", Value: defaultTimeout, EnvVars: []string{"HIGHWATER_TIMEOUT"},
-			Category: connectionCategory, Usage: "give up after `DURATION` without progress",
-		},
-		&cli.StringFlag{
-			Name: "client-id", Value: "highwater", EnvVars: []string{"HIGHWATER_CLIENT_ID"},
-			Category: connectionCategory, Usage: "the `NAME` that the cluster knows this client by",
-		},
-		&cli.StringFlag{
-			Name: "profile", EnvVars: []string{"HIGHWATER_PROFILE"},
-			Category: connectionCategory, Usage: "take the other connection flags from the profile `NAME`",
-		},
-	)
+	for _, f := range connectionFlags {
+		flags = append(flags, f.flag(connectionCategory, f.fallback, "HIGHWATER_"+strings.ToUpper(strings.ReplaceAll(f.name, "-", "_"))))
+	}
+	return append(flags, &cli.StringFlag{
+		Name: "profile", EnvVars: []string{"HIGHWATER_PROFILE"},
+		Category: connectionCategory, Usage: "take the other connection flags from the profile `NAME`",
+	})
 }
 
-// connectionConfig takes each value from its flag, else its variable, else the profile, else the default.
+// connectionValues holds the value of each connection flag, by its name.
+type connectionValues map[string]string
+
+// resolveConnection takes each value from its flag, else its variable, else the profile, else the default.
+func resolveConnection(c *cli.Context, saved profile.Profile) connectionValues {
+	values := connectionValues{}
+	for _, f := range connectionFlags {
+		if values[f.name] = cmp.Or(saved[f.name], f.fallback); c.IsSet(f.name) {
+			values[f.name] = c.String(f.name)
+		}
+	}
+	if !c.IsSet("sasl-password-file") && os.Getenv(passwordVariable) != "" {
+		values["sasl-password-file"] = ""
+	}
+	return values
+}
+
 func connectionConfig(c *cli.Context) (remote.Config, error) {
 	saved, err := chosenProfile(c)
 	if err != nil {
 		return remote.Config{}, err
 	}
-	value := func(flag string) string {
-		if c.IsSet(flag) {
-			return c.String(flag)
-		}
-		return cmp.Or(saved[flag], c.String(flag))
+	values := resolveConnection(c, saved)
+	config, err := values.parse()
+	if err != nil {
+		return config, err
 	}
-	config, err := parseConnection(value("brokers"), value("timeout"))
-	config.ClientID, config.Patient = value("client-id"), c.IsSet("timeout")
+	config.Patient = c.IsSet("timeout")
+	config.Security, err = values.loadSecurity()
 	return config, err
 }
 
-func parseConnection(brokers, timeout string) (config remote.Config, err error) {
-	if config.Timeout, err = parseDuration("timeout", timeout, 100*time.Millisecond); err != nil {
+// parse checks the values, and reads no file.
+func (v connectionValues) parse() (config remote.Config, err error) {
+	config.ClientID = v["client-id"]
+	if config.Timeout, err = parseDuration("timeout", v["timeout"], 100*time.Millisecond); err != nil {
 		return config, err
 	}
-	if config.Brokers, err = remote.ParseBrokers(brokers); err != nil {
+	if config.Brokers, err = remote.ParseBrokers(v["brokers"]); err != nil {
 		return config, cmdline.Usagef("--brokers: %w", err)
 	}
-	return config, nil
+	return config, v.checkSecurity()
 }
 
 // withCluster runs use while connected.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,16 +20,14 @@ func profileCommand() *cli.Command {
 		Description: examples("highwater profile set staging --brokers 10.0.0.1:9092,10.0.0.2:9092", "highwater topic list --profile staging"),
 		Subcommands: []*cli.Command{
 			{
-				Name:        "set",
-				Usage:       "Create a profile, or change some of its flags",
-				ArgsUsage:   "NAME",
-				Description: examples("highwater profile set staging --brokers 10.0.0.1:9092 --timeout 1m"),
-				// Without their variables: only what is typed is kept.
-				Flags: []cli.Flag{
-					&cli.StringFlag{Name: "brokers", Aliases: []string{"b"}, Usage: "reach the cluster through any of `HOST:PORT,...`"},
-					&cli.StringFlag{Name: "timeout", Usage: "give up after `DURATION` without progress"},
-					&cli.StringFlag{Name: "client-id", Usage: "the `NAME` that the cluster knows this client by"},
-				},
+				Name:      "set",
+				Usage:     "Create a profile, or change some of its flags",
+				ArgsUsage: "NAME",
+				Description: examples(
+					"highwater profile set staging --brokers 10.0.0.1:9092 --timeout 1m",
+					"highwater profile set staging --tls-ca ca.crt --sasl-user alice --sasl-password-file alice.password",
+				),
+				Flags:        profileFlags(),
 				BashComplete: completeProfiles,
 				Action:       changeProfiles(setProfile),
 			},
@@ -57,6 +56,15 @@ func profileCommand() *cli.Command {
 			},
 		},
 	}
+}
+
+// profileFlags are the connection flags without their variables: only what is typed is kept.
+func profileFlags() []cli.Flag {
+	flags := make([]cli.Flag, len(connectionFlags))
+	for i, f := range connectionFlags {
+		flags[i] = f.flag("", "")
+	}
+	return flags
 }
 
 // noProfile stands for the built-in defaults wherever a profile can be named.
@@ -120,15 +128,27 @@ func setProfile(c *cli.Context, file *profile.File, name string) (string, error)
 	}
 	p := profile.Profile{}
 	maps.Copy(p, file.Profiles[name])
-	for _, flag := range c.Command.Flags {
-		if key := flag.Names()[0]; c.IsSet(key) {
-			p[key] = c.String(key)
+	values := connectionValues{}
+	for _, f := range connectionFlags {
+		if c.IsSet(f.name) {
+			p[f.name] = c.String(f.name)
 		}
+		if p[f.name] == "" {
+			delete(p, f.name)
+		} else if f.isPath && c.IsSet(f.name) {
+			// The profile will be used from other directories. And a password typed in place of its file must not be kept.
+			path, err := filepath.Abs(p[f.name])
+			if _, missing := os.Stat(path); err != nil || missing != nil {
+				return "", cmdline.Usagef("--%s names no file that exists", f.name)
+			}
+			p[f.name] = path
+		}
+		values[f.name] = cmp.Or(p[f.name], f.fallback)
 	}
 	if p["brokers"] == "" {
 		return "", cmdline.Usagef("a profile needs --brokers")
 	}
-	if _, err := parseConnection(p["brokers"], cmp.Or(p["timeout"], defaultTimeout)); err != nil {
+	if _, err := values.parse(); err != nil {
 		return "", err
 	}
 	file.Profiles[name] = p
@@ -165,13 +185,17 @@ func listProfiles(c *cli.Context) error {
 		say(c, "There are no profiles. Make one with `highwater profile set NAME --brokers HOST:PORT`.")
 		return nil
 	}
-	t := newTable("PROFILE", "CURRENT", "BROKERS", "TIMEOUT", "CLIENT-ID")
+	t := newTable("PROFILE", "CURRENT", "BROKERS", "TIMEOUT", "CLIENT-ID", "TLS", "SIGNS-IN-AS")
 	for _, name := range file.Names() {
 		p, current := file.Profiles[name], none
 		if name == file.Current {
 			current = "yes"
 		}
-		t.add(name, current, orNone(p["brokers"]), orNone(p["timeout"]), orNone(p["client-id"]))
+		encrypted := none
+		if connectionValues(p).wantsTLS() {
+			encrypted = "yes"
+		}
+		t.add(name, current, orNone(p["brokers"]), orNone(p["timeout"]), orNone(p["client-id"]), encrypted, orNone(cmp.Or(p["sasl-user"], p["tls-cert"])))
 	}
 	return show(c, asJSON, file, t.String())
 }

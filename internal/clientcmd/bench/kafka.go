@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -27,17 +28,13 @@ type Layout struct {
 }
 
 func (k Kafka) client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(k.Brokers...),
-		kgo.ClientID(k.ClientID),
-		kgo.DisableClientMetrics(),
-		kgo.AlwaysRetryEOF(),
+	return kgo.NewClient(slices.Concat(remote.Config(k).Options(), []kgo.Opt{
 		// With the defaults, a change of leader would measure the client's pauses, which are seconds.
 		kgo.MetadataMinAge(pollInterval),
 		kgo.RetryBackoffFn(func(failures int) time.Duration {
 			return time.Duration(min(max(failures, 1), 5)) * 10 * time.Millisecond
 		}),
-	}, opts...)...)
+	}, opts)...)
 }
 
 // Admin runs use with a client of its own, for at most the timeout. No connection stays open to

@@ -22,7 +22,7 @@ func (c *Cluster) Insist(ctx context.Context, send func(context.Context, kmsg.Re
 			return err
 		}
 		cause = keepRefusal(cause, err)
-		if !notify.Sleep(bounded, backoff(attempt/len(nodes))) {
+		if c.Barred() != nil || !notify.Sleep(bounded, backoff(attempt/len(nodes))) {
 			return c.ended(ctx, cause)
 		}
 	}

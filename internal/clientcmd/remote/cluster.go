@@ -19,10 +19,11 @@ import (
 	"highwater/internal/units"
 )
 
-// Config says where a cluster is, and how long to wait for it.
+// Config says where a cluster is, how to sign in, and how long to wait for it.
 type Config struct {
 	Brokers  []string
 	ClientID string
+	Security Security
 	// Timeout bounds each request, retries included.
 	Timeout time.Duration
 	// Patient makes Connect wait for all of Timeout, as for a cluster that is still starting.
@@ -79,7 +80,11 @@ func (c *Cluster) awaitBroker(ctx context.Context) error {
 		if c.config.Patient {
 			patience = c.config.Timeout
 		}
-		if time.Since(start) >= min(patience, c.config.Timeout) {
+		over := time.Since(start) >= min(patience, c.config.Timeout)
+		if err := c.barrier(over); err != nil {
+			return err
+		}
+		if over {
 			return fmt.Errorf("no broker is reachable: %s; check --brokers, or start a local cluster with `highwater-node dev`", c.Trouble())
 		}
 		if !notify.Sleep(ctx, 2*time.Millisecond) {
@@ -97,6 +102,9 @@ func (c *Cluster) Close() {
 	c.running.Wait()
 }
 
+// Config returns what Connect was given.
+func (c *Cluster) Config() Config { return c.config }
+
 // Timeout returns how long the user is willing to wait without progress.
 func (c *Cluster) Timeout() time.Duration { return c.config.Timeout }
 
@@ -104,18 +112,13 @@ func (c *Cluster) Timeout() time.Duration { return c.config.Timeout }
 func (c *Cluster) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(admin.Key, admin.MaxVersion)
-	return kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(c.config.Brokers...),
-		kgo.ClientID(c.config.ClientID),
+	return kgo.NewClient(slices.Concat(c.config.Options(), []kgo.Opt{
 		kgo.Dialer(c.Dial),
 		kgo.MaxVersions(versions),
-		kgo.DisableClientMetrics(),
-		// A node that dies while a connection opens looks to franz-go like a TLS mismatch, which is fatal.
-		kgo.AlwaysRetryEOF(),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.MetadataMaxAge(5 * time.Second),
 		kgo.RetryBackoffFn(backoff),
-	}, opts...)...)
+	}, opts)...)
 }
 
 func backoff(failures int) time.Duration {
@@ -132,7 +135,7 @@ func (c *Cluster) pulse(address string) *pulse {
 	defer c.mu.Unlock()
 	p, ok := c.pulses[address]
 	if !ok {
-		p = newPulse(address)
+		p = newPulse(address, c.config.Security)
 		c.pulses[address] = p
 		if c.life.Err() == nil {
 			c.running.Go(func() { p.run(c.life) })
@@ -166,9 +169,35 @@ func (c *Cluster) Reachable() bool {
 	return false
 }
 
+// Barred returns why the cluster will not have this client, or nil while there is hope. One node
+// alone does not decide that, as it may not have heard of a new user yet.
+func (c *Cluster) Barred() error { return c.barrier(false) }
+
+// barrier is Barred. If impatient, it has no hope of the nodes that have not answered yet.
+func (c *Cluster) barrier(impatient bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var first error
+	for _, address := range slices.Sorted(maps.Keys(c.pulses)) {
+		p := c.pulses[address]
+		unheard := !p.heard()
+		trouble := p.check()
+		if trouble == nil || unheard && !impatient {
+			return nil
+		}
+		if _, ok := errors.AsType[*barrierError](trouble); ok && first == nil {
+			first = fmt.Errorf("%s %w", address, trouble)
+		}
+	}
+	return first
+}
+
 // GaveUp returns the error for a wait that lasted the whole timeout. The cause is the last refusal
 // by a node, or nil.
 func (c *Cluster) GaveUp(cause error) error {
+	if err := c.barrier(true); err != nil {
+		return err
+	}
 	waited := units.FormatDuration(c.config.Timeout)
 	const next = "see `highwater cluster status`, or wait longer with --timeout"
 	trouble := c.Trouble()

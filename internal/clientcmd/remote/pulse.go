@@ -2,15 +2,10 @@ package remote
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
 	"net"
 	"sync"
-	"syscall"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/internal/notify"
 )
@@ -23,116 +18,88 @@ const (
 	firstPingPatience = 250 * time.Millisecond
 	// silenceLimit is how long a node may ignore a ping before its connections are dropped.
 	silenceLimit = 4 * time.Second
-	maxPingReply = 1 << 20
+	// barredInterval keeps a wrong password from being tried ten times a second.
+	barredInterval = 2 * time.Second
 )
 
-// What can be wrong with an address, worded to follow it in a sentence.
-var (
-	errSilent   = errors.New("does not answer")
-	errRefused  = errors.New("refuses connections")
-	errNoHost   = errors.New("has a host name that does not resolve")
-	errHungUp   = errors.New("closes the connection (is it a node's peer port?)")
-	errHTTP     = errors.New("speaks HTTP, not the Kafka protocol")
-	errNotKafka = errors.New("does not speak the Kafka protocol")
-)
-
-// pulse knows whether the node at one address answers.
+// pulse knows whether the node at one address answers, and lets this client in.
 type pulse struct {
-	address string
-	born    time.Time
-	pinged  chan struct{} // closed once the first ping has ended, either way
-	once    sync.Once
+	address  string
+	security Security
+	born     time.Time
+	pinged   chan struct{} // closed once the first ping has ended, either way
+	once     sync.Once
 
 	mu      sync.Mutex // guards trouble and conns
 	trouble error      // nil while the node answers
 	conns   map[*trackedConn]struct{}
 }
 
-func newPulse(address string) *pulse {
+func newPulse(address string, security Security) *pulse {
 	return &pulse{
-		address: address,
-		born:    time.Now(),
-		pinged:  make(chan struct{}),
-		trouble: errSilent,
-		conns:   map[*trackedConn]struct{}{},
+		address:  address,
+		security: security,
+		born:     time.Now(),
+		pinged:   make(chan struct{}),
+		trouble:  errSilent,
+		conns:    map[*trackedConn]struct{}{},
 	}
 }
 
 // run pings the node until ctx ends.
 func (p *pulse) run(ctx context.Context) {
 	for {
-		err := p.pingUntilFailure(ctx)
+		greeted, err := p.pingUntilFailure(ctx)
+		trouble := p.security.diagnose(ctx, p.address, err, greeted)
 		if ctx.Err() != nil {
 			return
 		}
-		p.report(diagnose(err))
-		if !notify.Sleep(ctx, redialInterval) {
+		p.report(trouble)
+		pause := redialInterval
+		if _, ok := errors.AsType[*barrierError](trouble); ok {
+			pause = barredInterval
+		}
+		if !notify.Sleep(ctx, pause) {
 			return
 		}
 	}
 }
 
-func (p *pulse) pingUntilFailure(ctx context.Context) error {
-	conn, err := dialTCP(ctx, p.address)
+func (p *pulse) pingUntilFailure(ctx context.Context) (greeted bool, err error) {
+	conn, release, err := p.security.open(ctx, p.address)
 	if err != nil {
-		return err
+		return false, err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	for {
+	defer release()
+	if err := p.security.greet(ctx, conn, p.address); err != nil {
+		return false, err
+	}
+	for p.report(nil); notify.Sleep(ctx, pingInterval); {
 		if err := conn.SetDeadline(time.Now().Add(silenceLimit)); err != nil {
-			return err
+			return true, err
 		}
-		if err := ping(conn); err != nil {
-			return err
-		}
-		p.report(nil)
-		if !notify.Sleep(ctx, pingInterval) {
-			return ctx.Err()
+		if _, err := ping(conn); err != nil {
+			return true, err
 		}
 	}
+	return true, ctx.Err()
 }
 
-// ping exchanges ApiVersions v0, which every Kafka server answers from memory.
-func ping(conn io.ReadWriter) error {
-	const correlationID = 0x4857
-	// This frame's length, 10, is a newline, so an HTTP server refuses it without waiting for more.
-	request := new(kmsg.RequestFormatter).AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), correlationID)
-	if _, err := conn.Write(request); err != nil {
-		return err
+// open returns a connection that ends with ctx, or after silenceLimit unless its deadline is moved.
+func (s Security) open(ctx context.Context, address string) (conn net.Conn, release func(), err error) {
+	raw, err := dialTCP(ctx, address)
+	if err != nil {
+		return nil, nil, err
 	}
-	var head [8]byte
-	if _, err := io.ReadFull(conn, head[:]); err != nil {
-		return err
+	_ = raw.SetDeadline(time.Now().Add(silenceLimit)) // fails only once closed, which the next call reports
+	if conn, err = s.protect(ctx, raw, address); err != nil {
+		return nil, nil, err
 	}
-	size := binary.BigEndian.Uint32(head[:])
-	switch {
-	case string(head[:5]) == "HTTP/":
-		return errHTTP
-	case size < 4 || size > maxPingReply || binary.BigEndian.Uint32(head[4:]) != correlationID:
-		return errNotKafka
-	}
-	_, err := io.CopyN(io.Discard, conn, int64(size-4))
-	return err
-}
-
-func diagnose(err error) error {
-	if _, ok := errors.AsType[*net.DNSError](err); ok {
-		return errNoHost
-	}
-	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
-		return errSilent
-	}
-	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return errRefused
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		return errHungUp
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errors.New("cannot be reached: " + errno.Error())
-	}
-	return err
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	return conn, func() {
+		stop()
+		_ = conn.Close()
+	}, nil
 }
 
 func (p *pulse) report(trouble error) {
@@ -146,6 +113,16 @@ func (p *pulse) report(trouble error) {
 	}
 	p.mu.Unlock()
 	p.once.Do(func() { close(p.pinged) })
+}
+
+// heard reports whether the first ping has ended.
+func (p *pulse) heard() bool {
+	select {
+	case <-p.pinged:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *pulse) check() error {
@@ -172,13 +149,9 @@ func (p *pulse) dial(ctx context.Context) (net.Conn, error) {
 	}
 	conn := &trackedConn{Conn: raw, pulse: p}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.conns[conn] = struct{}{}
-	return conn, nil
-}
-
-func dialTCP(ctx context.Context, address string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, "tcp", address)
+	p.mu.Unlock()
+	return p.security.protect(ctx, conn, p.address)
 }
 
 // trackedConn is a connection that its pulse closes if the node falls silent.

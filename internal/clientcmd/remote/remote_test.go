@@ -58,7 +58,7 @@ func FuzzPing(f *testing.F) {
 			io.Reader
 			io.Writer
 		}{bytes.NewReader(reply), io.Discard}
-		if ping(conn) == nil && string(reply[4:8]) != "\x00\x00HW" {
+		if _, err := ping(conn); err == nil && string(reply[4:8]) != "\x00\x00HW" {
 			t.Fatalf("%q passed for the answer to our ping", reply)
 		}
 	})
@@ -103,7 +103,7 @@ func TestConnectCanBeCancelled(t *testing.T) {
 }
 
 func TestSilenceDropsConnectionsAndRefusesNewOnes(t *testing.T) {
-	p := newPulse(frozen(t))
+	p := newPulse(frozen(t), Security{})
 	p.report(nil)
 	conn, err := p.dial(t.Context())
 	if err != nil {

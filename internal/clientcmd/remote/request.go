@@ -73,6 +73,9 @@ func ask[T any](ctx context.Context, c *Cluster, question func(context.Context, 
 			if r.err == nil || final(r.err) {
 				return r.answer, r.err
 			}
+			if err := c.Barred(); err != nil {
+				return none, err
+			}
 			cause = keepRefusal(cause, r.err)
 		case <-bounded.Done():
 			return none, c.ended(ctx, cause)
@@ -103,7 +106,7 @@ func (c *Cluster) Change(ctx context.Context, send func(context.Context, kmsg.Re
 			}
 			return fmt.Errorf("the change may or may not take effect, so check before you repeat it: %w", err)
 		}
-		if !notify.Sleep(bounded, backoff(attempt)) {
+		if c.Barred() != nil || !notify.Sleep(bounded, backoff(attempt)) {
 			return c.ended(ctx, cause)
 		}
 	}
@@ -124,7 +127,7 @@ func (c *Cluster) Retry(ctx context.Context, call func(context.Context, *kgo.Cli
 			return err
 		}
 		cause = keepRefusal(cause, err)
-		if !notify.Sleep(bounded, backoff(attempt)) {
+		if c.Barred() != nil || !notify.Sleep(bounded, backoff(attempt)) {
 			return c.ended(ctx, cause)
 		}
 		c.client.ForceMetadataRefresh()
