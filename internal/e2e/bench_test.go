@@ -68,7 +68,7 @@ func megabytesPerSecond(bytes int, since time.Time) float64 {
 // diskRate returns what each of three writers reaches, syncing every 4 MiB as the busiest replica does.
 func diskRate(b *testing.B) float64 {
 	dir := b.TempDir()
-	defer func() { must(b, os.RemoveAll(dir)) }()
+	defer func() { testcluster.Must(b, os.RemoveAll(dir)) }()
 	block := make([]byte, 4<<20)
 	_, _ = rand.Read(block) // it never fails
 	var writers errgroup.Group
@@ -86,7 +86,7 @@ func diskRate(b *testing.B) float64 {
 			return err
 		})
 	}
-	must(b, writers.Wait())
+	testcluster.Must(b, writers.Wait())
 	return megabytesPerSecond(diskBytes, started)
 }
 
@@ -104,7 +104,7 @@ func produceBytes(b *testing.B, client *kgo.Client, total int) float64 {
 	for sent := 0; sent < total; sent += recordBytes {
 		client.Produce(context.Background(), kgo.SliceRecord(values[sent%len(values):][:recordBytes]), note)
 	}
-	must(b, client.Flush(b.Context()))
+	testcluster.Must(b, client.Flush(b.Context()))
 	if err := failure.Load(); err != nil {
 		b.Fatal(*err)
 	}
@@ -147,6 +147,6 @@ func peakMiB(b *testing.B, pid int) float64 {
 		b.Skip("this system does not report a process's peak memory in /proc:", err)
 	}
 	kib, err := strconv.ParseFloat(string(match[1]), 64)
-	must(b, err)
+	testcluster.Must(b, err)
 	return kib / 1024
 }

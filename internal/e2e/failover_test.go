@@ -19,7 +19,7 @@ func TestARetriedBatchGetsItsFirstOffsetFromANewLeader(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t)
 	c.CreateTopic("orders", 1, 3)
-	highwater(t, c, "before\n", "produce", "orders")
+	c.MustRun(t, "before\n", "produce", "orders")
 	send := func(when string) {
 		t.Helper()
 		var offset int64
@@ -30,7 +30,7 @@ func TestARetriedBatchGetsItsFirstOffsetFromANewLeader(t *testing.T) {
 		expect(t, "offset "+when, offset, 1)
 	}
 	send("at first")
-	highwater(t, c, "after\n", "produce", "orders")
+	c.MustRun(t, "after\n", "produce", "orders")
 	c.Leader("orders", 0).Kill()
 	send("from a new leader")
 	c.KillAll()
@@ -51,7 +51,7 @@ func TestADeposedLeaderNeverListsAStaleHighWatermark(t *testing.T) {
 	c.Node(2).WaitReady()
 	old.WaitReady()
 	awaitPartition(t, old, "orders", "node 1 to lead", func(p admin.PartitionStatus) bool { return p.Leader == 1 })
-	highwater(t, c, "a\n", "produce", "orders")
+	c.MustRun(t, "a\n", "produce", "orders")
 
 	old.Pause()
 	c.Node(2).Kill()
@@ -59,7 +59,7 @@ func TestADeposedLeaderNeverListsAStaleHighWatermark(t *testing.T) {
 	for _, n := range others {
 		n.Start()
 	}
-	highwater(t, c, "b\nc\n", "produce", "orders", "--brokers", others[0].Addr+","+others[1].Addr, "--timeout", "80s")
+	c.MustRun(t, "b\nc\n", "produce", "orders", "--brokers", others[0].Addr+","+others[1].Addr, "--timeout", "80s")
 	for _, n := range others {
 		n.Kill()
 	}
@@ -96,22 +96,22 @@ func TestPartitionsGoOnWithoutTheMetadataGroup(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t)
 	c.CreateTopic("alone", 1, 1)
-	highwater(t, c, "a\n", "produce", "alone")
+	c.MustRun(t, "a\n", "produce", "alone")
 	survivor := c.Leader("alone", 0)
 	c.KillAll()
 	survivor.Start()
 	survivor.WaitReady()
 
-	highwater(t, c, "b\n", "produce", "alone")
+	c.MustRun(t, "b\n", "produce", "alone")
 	expect(t, "records", consume(t, c, "alone"), "a\nb\n")
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.TimeoutMillis = 1000
 	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: "more", NumPartitions: 1, ReplicationFactor: 1}}
-	response, err := ask[*kmsg.CreateTopicsResponse](survivor, request)
-	must(t, err)
+	response, err := testcluster.Ask[*kmsg.CreateTopicsResponse](survivor, request)
+	testcluster.Must(t, err)
 	if answer := response.Topics[0]; answer.ErrorMessage == nil || !strings.Contains(*answer.ErrorMessage, "nothing was changed") {
 		t.Fatalf("a new topic without a majority: %+v", answer)
 	}
 	c.StartAll()
-	highwater(t, c, "", "topic", "create", "more") // so the refused one has not appeared
+	c.MustRun(t, "", "topic", "create", "more") // so the refused one has not appeared
 }

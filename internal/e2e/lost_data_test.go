@@ -16,7 +16,7 @@ func TestAnEmptyDirectoryFoundsNoSecondCluster(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t)
 	c.CreateTopic("orders", 1, 3)
-	highwater(t, c, "a\n", "produce", "orders")
+	c.MustRun(t, "a\n", "produce", "orders")
 	whole := func(s *admin.ClusterStatus) bool { return voters(s) == 3 && s.UnderReplicated == 0 }
 	before := awaitCluster(t, c.Node(1), "a whole cluster", whole)
 	c.KillAll()
@@ -24,7 +24,7 @@ func TestAnEmptyDirectoryFoundsNoSecondCluster(t *testing.T) {
 	founder := c.Node(1)
 	founder.Wipe()
 	founder.Start()
-	awaitLog(t, founder, "a new cluster needs every listed peer")
+	founder.WaitLogged(t, "a new cluster needs every listed peer")
 	if testcluster.Ready(founder.HTTPAddr) == nil {
 		t.Fatal("it serves clients")
 	}
@@ -40,14 +40,14 @@ func TestAnEmptyDirectoryDoesNotVoteAsItsOldSelf(t *testing.T) {
 	c.WaitInSync("orders")
 	behind, wiped, keeper := c.Node(1), c.Node(2), c.Node(3)
 	behind.Kill()
-	highwater(t, c, "on two nodes\n", "produce", "orders")
+	c.MustRun(t, "on two nodes\n", "produce", "orders")
 	c.KillAll()
 
 	// Were the wiped node to vote, the one that lacks the record would lead, and erase it.
 	wiped.Wipe()
 	behind.Start()
 	wiped.Start()
-	awaitLog(t, wiped, "waiting for the metadata group to register this node") // many elections' time
+	wiped.WaitLogged(t, "waiting for the metadata group to register this node") // many elections' time
 	behind.WaitReady()
 	p := awaitPartition(t, behind, "orders", "a campaign", func(p admin.PartitionStatus) bool { return p.Replicas[0].Role != admin.RoleOffline })
 	expect(t, "leader", p.Leader, types.NoNode)
@@ -63,12 +63,12 @@ func TestEveryNodeIsRebuiltInTurn(t *testing.T) {
 	c := testcluster.Start(t)
 	c.CreateTopic("orders", 1, 3, "segment.bytes=4096")
 	c.CreateTopic("gone", 1, 3)
-	highwater(t, c, "", "topic", "delete", "gone")
+	c.MustRun(t, "", "topic", "delete", "gone")
 	c.CreateTopic("lonely", 1, 1)
 	var want string
 	for _, n := range c.Nodes() {
 		line := strings.Repeat(n.Addr, 300) + "\n"
-		highwater(t, c, line, "produce", "orders")
+		c.MustRun(t, line, "produce", "orders")
 		want += line
 		n.Kill()
 		n.Wipe()
@@ -86,18 +86,18 @@ func TestALeaderThatFindsDamageGivesWay(t *testing.T) {
 	c := testcluster.Start(t, testcluster.Set("raft.election.timeout.ms", "1h"), testcluster.Set("replica.catchup.bytes.per.second", "1KiB"))
 	c.CreateTopic("orders", 1, 3)
 	records := "the needle" + strings.Repeat(".", 200<<10) + "\n"
-	highwater(t, c, records, "produce", "orders")
-	highwater(t, c, "last\n", "produce", "orders")
+	c.MustRun(t, records, "produce", "orders")
+	c.MustRun(t, "last\n", "produce", "orders")
 	c.WaitInSync("orders")
 	c.StopAll()
 
 	damaged := c.Node(1) // the preferred leader, and the only one that will campaign
 	damaged.ExpectDamage()
 	segments, err := filepath.Glob(filepath.Join(damaged.Dir, "orders-0", "*.log"))
-	must(t, err)
+	testcluster.Must(t, err)
 	data, err := os.ReadFile(segments[0])
-	must(t, err)
-	must(t, os.WriteFile(segments[0], bytes.Replace(data, []byte("needle"), []byte("noodle"), 1), 0o600))
+	testcluster.Must(t, err)
+	testcluster.Must(t, os.WriteFile(segments[0], bytes.Replace(data, []byte("needle"), []byte("noodle"), 1), 0o600))
 	c.StartAll()
 
 	expect(t, "records", consume(t, c, "orders"), records+"last\n")

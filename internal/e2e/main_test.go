@@ -1,10 +1,7 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -26,34 +23,9 @@ func expect[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// highwater runs the client, which must succeed, and returns its output.
-func highwater(t testing.TB, c *testcluster.Cluster, stdin string, args ...string) string {
-	t.Helper()
-	result := c.Run(stdin, args...)
-	if result.ExitCode != 0 {
-		t.Fatalf("highwater %s: %v", strings.Join(args, " "), result)
-	}
-	return result.Stdout
-}
-
 func consume(t testing.TB, c *testcluster.Cluster, topic string) string {
 	t.Helper()
-	return highwater(t, c, "", "consume", topic, "--until-end")
-}
-
-func ask[Response kmsg.Response](n *testcluster.Node, request kmsg.Request) (Response, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), testcluster.Patience)
-	defer cancel()
-	response, err := n.Request(ctx, request)
-	typed, _ := response.(Response)
-	return typed, err
+	return c.MustRun(t, "", "consume", topic, "--until-end")
 }
 
 // produceAt sends one batch to partition 0 on one node, with acks=all and no retry.
@@ -61,7 +33,7 @@ func produceAt(n *testcluster.Node, topic string, s batchtest.Spec) (offset int6
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks, request.TimeoutMillis = -1, int32(10*time.Second/time.Millisecond)
 	request.Topics = []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batchtest.Build(s)}}}}
-	response, err := ask[*kmsg.ProduceResponse](n, request)
+	response, err := testcluster.Ask[*kmsg.ProduceResponse](n, request)
 	if err != nil {
 		return -1, err
 	}
@@ -75,7 +47,7 @@ func highWatermarkAt(n *testcluster.Node, topic string) (int64, error) {
 	latest.Timestamp = -1
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{latest}}}
-	response, err := ask[*kmsg.ListOffsetsResponse](n, request)
+	response, err := testcluster.Ask[*kmsg.ListOffsetsResponse](n, request)
 	if err != nil {
 		return -1, err
 	}
@@ -86,15 +58,9 @@ func highWatermarkAt(n *testcluster.Node, topic string) (int64, error) {
 // awaitCluster waits until a node's view of the cluster passes a check, and returns it.
 func awaitCluster(t testing.TB, n *testcluster.Node, what string, holds func(*admin.ClusterStatus) bool) (status *admin.ClusterStatus) {
 	t.Helper()
-	testcluster.Eventually(t, what, func() error {
-		response, err := ask[*admin.Response](n, &admin.Request{Method: admin.DescribeCluster})
-		if err != nil {
-			return err
-		}
-		if status = response.Cluster; !holds(status) {
-			return fmt.Errorf("node %d sees %+v", n.ID, *status)
-		}
-		return nil
+	testcluster.Eventually(t, what, func() (err error) {
+		status, err = n.Sees(holds)
+		return err
 	})
 	return status
 }
@@ -113,16 +79,6 @@ func awaitPartition(t testing.TB, n *testcluster.Node, topic, what string, holds
 		return nil
 	})
 	return p
-}
-
-func awaitLog(t testing.TB, n *testcluster.Node, text string) {
-	t.Helper()
-	testcluster.Eventually(t, fmt.Sprintf("node %d to log %q", n.ID, text), func() error {
-		if !strings.Contains(n.Log(), text) {
-			return errors.New("it has not")
-		}
-		return nil
-	})
 }
 
 func voters(status *admin.ClusterStatus) (count int) {

@@ -17,15 +17,15 @@ func TestNothingOfADeletedTopicReachesItsSuccessor(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t)
 	c.CreateTopic("orders", 2, 3)
-	highwater(t, c, "old\nold\nold\n", "produce", "orders", "--partition", "0")
+	c.MustRun(t, "old\nold\nold\n", "produce", "orders", "--partition", "0")
 	c.WaitInSync("orders")
 	old := c.Describe("orders").ID
 
 	absent := c.Node(1)
 	absent.Kill()
-	highwater(t, c, "", "topic", "delete", "orders")
+	c.MustRun(t, "", "topic", "delete", "orders")
 	c.CreateTopic("orders", 1, 3)
-	highwater(t, c, "new\n", "produce", "orders")
+	c.MustRun(t, "new\n", "produce", "orders")
 	c.StartAll()
 	for _, n := range c.Nodes() {
 		testcluster.Eventually(t, "the old partition's files to go", func() error {
@@ -53,8 +53,8 @@ func TestSixNodesOnThreeRacks(t *testing.T) {
 			return len(s.Nodes) == 6 && !slices.ContainsFunc(s.Nodes, func(n admin.NodeStatus) bool { return !n.Up })
 		})
 	}
-	highwater(t, c, "", "topic", "create", "orders", "--partitions", "6", "--brokers", c.Node(6).Addr)
-	highwater(t, c, "", "topic", "alter", "orders", "--partitions", "12")
+	c.MustRun(t, "", "topic", "create", "orders", "--partitions", "6", "--brokers", c.Node(6).Addr)
+	c.MustRun(t, "", "topic", "alter", "orders", "--partitions", "12")
 	status := awaitCluster(t, c.Node(6), "leaders", func(s *admin.ClusterStatus) bool { return s.Partitions == 12 && s.Leaderless == 0 })
 	expect(t, "metadata voters", voters(status), 5)
 	for _, n := range status.Nodes {

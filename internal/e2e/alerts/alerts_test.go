@@ -88,11 +88,11 @@ func (s scene) healthy(t *testing.T) {
 		written += 60
 		switch round {
 		case 5:
-			run(t, s.Cluster, "topic", "move", "busy", "--partition", "0", "--to", "3,2,1")
+			s.Cluster.MustRun(t, "", "topic", "move", "busy", "--partition", "0", "--to", "3,2,1")
 		case 10:
 			s.CreateTopic("fresh", 12, 3)
 		case 20:
-			run(t, s.Cluster, "topic", "move", "busy", "--partition", "1", "--to", fmt.Sprint(s.Others(s.Leader("busy", 1))[0].ID))
+			s.Cluster.MustRun(t, "", "topic", "move", "busy", "--partition", "1", "--to", fmt.Sprint(s.Others(s.Leader("busy", 1))[0].ID))
 		}
 		time.Sleep(30 * time.Millisecond) // the pace of the load
 	}
@@ -153,12 +153,12 @@ func (s scene) expiring(t *testing.T) {
 	s.CreateTopic("ill-expiring", 1, 3, "retention.ms=1h", "alert.consumer.window.ms=-1")
 	client, subject := s.Kafka(), ofGroup("late", "ill-expiring")
 	old := &kgo.Record{Topic: "ill-expiring", Timestamp: time.Now().Add(-50 * time.Minute)}
-	must(t, client.ProduceSync(t.Context(), old).FirstErr())
+	testcluster.Must(t, client.ProduceSync(t.Context(), old).FirstErr())
 	commit(t, client, "late", "ill-expiring", 0)
 	if alert := s.hook.await(t, "firing", admin.AlertUnreadExpiring, subject); !strings.Contains(alert.Summary, "1 record and ") {
 		t.Errorf("the summary is %q", alert.Summary)
 	}
-	run(t, s.Cluster, "topic", "alter", "ill-expiring", "--set", "retention.groups=late")
+	s.Cluster.MustRun(t, "", "topic", "alter", "ill-expiring", "--set", "retention.groups=late")
 	s.hook.await(t, "resolved", admin.AlertUnreadExpiring, subject)
 }
 
@@ -167,15 +167,15 @@ func (s scene) transaction(t *testing.T) {
 	s.CreateTopic("ill-open", 1, 3, "alert.transaction.open.ms=300")
 	s.CreateTopic("marked", 1, 3, "alert.consumer.window.ms=100")
 	client := s.Kafka(kgo.TransactionalID("payer"))
-	must(t, client.BeginTransaction())
+	testcluster.Must(t, client.BeginTransaction())
 	end := write(t, client, "marked", 1)
-	must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
+	testcluster.Must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
 	commit(t, s.Kafka(), "exact", "marked", end)
-	must(t, client.BeginTransaction())
+	testcluster.Must(t, client.BeginTransaction())
 	write(t, client, "marked", 1)
 	write(t, client, "ill-open", 1)
 	s.hook.await(t, "firing", admin.AlertTransactionOpen, ofTopic("ill-open"))
-	must(t, client.EndTransaction(t.Context(), kgo.TryAbort))
+	testcluster.Must(t, client.EndTransaction(t.Context(), kgo.TryAbort))
 	s.hook.await(t, "resolved", admin.AlertTransactionOpen, ofTopic("ill-open"))
 }
 
@@ -188,16 +188,16 @@ func (s scene) damage(t *testing.T) {
 	s.WaitInSync("ill-damaged")
 	victim := s.Others(s.Leader("ill-damaged", 0))[0]
 	segments, err := filepath.Glob(filepath.Join(victim.Dir, "ill-damaged-0", "*.log"))
-	must(t, err)
+	testcluster.Must(t, err)
 	data, err := os.ReadFile(segments[0])
-	must(t, err)
+	testcluster.Must(t, err)
 	file, err := os.OpenFile(segments[0], os.O_WRONLY, 0)
-	must(t, err)
+	testcluster.Must(t, err)
 	defer file.Close()
 	_, err = file.WriteAt([]byte("!"), int64(bytes.Index(data, []byte("<record"))))
-	must(t, err)
+	testcluster.Must(t, err)
 
-	run(t, s.Cluster, "cluster", "scrub", "--topic", "ill-damaged")
+	s.Cluster.MustRun(t, "", "cluster", "scrub", "--topic", "ill-damaged")
 	if alert := s.hook.await(t, "firing", admin.AlertDamage, ofNode(victim.ID)); !strings.Contains(alert.Cause, ".log is damaged") {
 		t.Errorf("the cause is %q", alert.Cause)
 	}
@@ -280,7 +280,7 @@ func (s scene) place(t *testing.T, topic string, nodes []*testcluster.Node, sett
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = append(request.Topics, create)
 	response, err := request.RequestWith(t.Context(), s.Kafka())
-	if must(t, err); response.Topics[0].ErrorCode != 0 {
+	if testcluster.Must(t, err); response.Topics[0].ErrorCode != 0 {
 		t.Fatalf("creating %s: %+v", topic, response.Topics[0])
 	}
 	testcluster.Eventually(t, "the preferred leader of "+topic, func() error {
@@ -322,7 +322,7 @@ func (s scene) expectPairs(t *testing.T, ask *testcluster.Node, repeatable []cal
 func TestAKilledNodeIsNamedByDefaultSettingsDespiteADeadWebhook(t *testing.T) {
 	t.Parallel()
 	dead, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testcluster.Must(t, err)
 	defer dead.Close()
 	c := testcluster.Start(t, testcluster.Set("alert.webhook.url", "http://user:"+secret+"@"+dead.Addr().String()+"/"+secret),
 		testcluster.Set("alert.webhook.timeout.ms", "200"), testcluster.Set("alert.disk.free.ratio", "0"))
@@ -363,7 +363,7 @@ func TestAKilledNodeIsNamedByDefaultSettingsDespiteADeadWebhook(t *testing.T) {
 	request.IncludeSynonyms = true
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: fmt.Sprint(sender.ID)}}
 	response, err := request.RequestWith(t.Context(), client)
-	must(t, err)
+	testcluster.Must(t, err)
 	configs := response.Resources[0].Configs
 	url := configs[slices.IndexFunc(configs, func(c kmsg.DescribeConfigsResponseResourceConfig) bool { return c.Name == "alert.webhook.url" })]
 	if url.Value != nil || !url.IsSensitive || bytes.Contains(response.AppendTo(nil), []byte(secret)) || strings.Contains(sender.Log(), secret) {

@@ -21,13 +21,6 @@ func TestMain(m *testing.M) { testcluster.Main(m) }
 
 const secret = "s3cr3t-t0ken"
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // call is what the webhook was sent.
 type call struct {
 	Status string       `json:"status"`
@@ -105,7 +98,7 @@ func write(t *testing.T, client *kgo.Client, topic string, count int) int64 {
 	for i := range records {
 		records[i] = &kgo.Record{Topic: topic, Value: fmt.Appendf(nil, "<record %0100d>", i)}
 	}
-	must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	testcluster.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
 	return records[count-1].Offset + 1
 }
 
@@ -113,12 +106,5 @@ func commit(t *testing.T, client *kgo.Client, group, topic string, offset int64)
 	t.Helper()
 	var offsets kadm.Offsets
 	offsets.AddOffset(topic, 0, offset, -1)
-	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), group, offsets))
-}
-
-func run(t *testing.T, c *testcluster.Cluster, args ...string) {
-	t.Helper()
-	if result := c.Run("", args...); result.ExitCode != 0 {
-		t.Fatalf("highwater %q: %v", args, result)
-	}
+	testcluster.Must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), group, offsets))
 }

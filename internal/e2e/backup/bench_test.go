@@ -41,7 +41,7 @@ func BenchmarkBackupAndRestore(b *testing.B) {
 					}
 				})
 			}
-			must(b, client.Flush(b.Context()))
+			testcluster.Must(b, client.Flush(b.Context()))
 		})
 		client.Close()
 		timed(&backup, func() { ok(b, c, "backup", dir) })

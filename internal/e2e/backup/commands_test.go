@@ -98,7 +98,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 	ends(t, c.Run("", "restore", dir), 1, `"payments"`, "never overwrites")
 	ok(t, c, "topic", "delete", "payments")
 	files, _ := filepath.Glob(filepath.Join(dir, "data", "*payments*"))
-	must(t, os.Truncate(files[0], 10))
+	testcluster.Must(t, os.Truncate(files[0], 10))
 	ends(t, c.Run("", "restore", dir), 1, files[0]+" is cut short")
 	ends(t, c.Run("", "restore", dir, "--verify"), 1, files[0])
 	ends(t, c.Run("", "topic", "delete", "orders"), 1, "does not exist") // not even hidden
@@ -142,7 +142,7 @@ func TestARestoreThatFailsLateStaysHiddenUntilItIsRunAgain(t *testing.T) {
 	ends(t, c.Run(lines("%d", 5), "produce", "orders"), 0)
 	offsets := kadm.Offsets{}
 	offsets.Add(kadm.Offset{Topic: "orders", At: 3, LeaderEpoch: -1, Metadata: "twelve bytes"})
-	must(t, kadm.NewClient(c.Kafka()).CommitAllOffsets(t.Context(), "billing", offsets))
+	testcluster.Must(t, kadm.NewClient(c.Kafka()).CommitAllOffsets(t.Context(), "billing", offsets))
 	ok(t, c, "backup", dir)
 	ok(t, c, "topic", "delete", "orders")
 

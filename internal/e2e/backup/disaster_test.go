@@ -46,7 +46,7 @@ func consume(t *testing.T, c *testcluster.Cluster, from, to int64, opts ...kgo.O
 		}
 		last = r
 	}
-	must(t, consumer.CommitRecords(t.Context(), last))
+	testcluster.Must(t, consumer.CommitRecords(t.Context(), last))
 	return last
 }
 
@@ -63,7 +63,7 @@ func TestAGroupGoesOnAtItsOffsetAfterItsClusterIsLost(t *testing.T) {
 	old, dir := testcluster.Start(t), t.TempDir()
 	old.CreateTopic("orders", 1, 3)
 	producer := &numbered{client: old.Kafka(prompt)}
-	must(t, producer.produce(t.Context(), 100))
+	testcluster.Must(t, producer.produce(t.Context(), 100))
 	raiseEpoch(old)
 
 	live, stop := context.WithCancel(t.Context())
@@ -94,7 +94,7 @@ func TestAGroupGoesOnAtItsOffsetAfterItsClusterIsLost(t *testing.T) {
 	c := testcluster.Start(t)
 	ends(t, c.Run("", "restore", dir), 0, "Verifying: 100%", "Restoring: 100%", "Restored 1 topic")
 	producer = &numbered{client: c.Kafka(prompt), next: second.Topics[0].Records}
-	must(t, producer.produce(t.Context(), 20))
+	testcluster.Must(t, producer.produce(t.Context(), 20))
 	if last := consume(t, c, position, producer.next-5); last.LeaderEpoch <= oldEpoch {
 		t.Fatalf("the leader epoch has gone from %d to %d", oldEpoch, last.LeaderEpoch)
 	}
@@ -102,7 +102,7 @@ func TestAGroupGoesOnAtItsOffsetAfterItsClusterIsLost(t *testing.T) {
 
 	c.KillAll()
 	c.StartAll()
-	must(t, producer.produce(t.Context(), 20))
+	testcluster.Must(t, producer.produce(t.Context(), 20))
 	consume(t, c, position, producer.next)
 	if got := len(records(t, c, "orders")); got != int(producer.next) {
 		t.Fatalf("the topic has %d records, not %d", got, producer.next)
@@ -112,7 +112,7 @@ func TestAGroupGoesOnAtItsOffsetAfterItsClusterIsLost(t *testing.T) {
 func TestAConsumerThatStartsBeforeTheRestoreFindsItsPosition(t *testing.T) {
 	c, dir := testcluster.Start(t, testcluster.Nodes(1)), t.TempDir()
 	c.CreateTopic("orders", 1, 1)
-	must(t, (&numbered{client: c.Kafka()}).produce(t.Context(), 10))
+	testcluster.Must(t, (&numbered{client: c.Kafka()}).produce(t.Context(), 10))
 	consume(t, c, 0, 6, kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
 	ok(t, c, "backup", dir)
 	ok(t, c, "topic", "delete", "orders")
@@ -133,9 +133,9 @@ func TestRunbook(t *testing.T) {
 	page.Replace("/mnt/backup", t.TempDir()+"/backup")
 	old.CreateTopic("orders", 1, 1)
 	producer := &numbered{client: old.Kafka()}
-	must(t, producer.produce(t.Context(), 10))
+	testcluster.Must(t, producer.produce(t.Context(), 10))
 	page.Run("highwater backup")
-	must(t, producer.produce(t.Context(), 10))
+	testcluster.Must(t, producer.produce(t.Context(), 10))
 	consume(t, old, 0, 15, kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
 	page.Run("highwater backup")
 	page.Run("highwater restore")
@@ -151,7 +151,7 @@ func TestRunbook(t *testing.T) {
 
 	mistake := time.Now().Add(time.Hour)
 	page.Replace("2026-01-31T09:00:00Z", mistake.Format(time.RFC3339))
-	must(t, c.Kafka().ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte("mistake"), Timestamp: mistake}).FirstErr())
+	testcluster.Must(t, c.Kafka().ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Value: []byte("mistake"), Timestamp: mistake}).FirstErr())
 	page.Run("highwater backup")
 	page.Run("highwater restore")
 	page.Run("highwater topic delete")

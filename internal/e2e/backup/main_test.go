@@ -17,13 +17,6 @@ import (
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // ends checks a result's exit code, and that its stderr holds each of the texts.
 func ends(t testing.TB, result testcluster.Result, code int, texts ...string) testcluster.Result {
 	t.Helper()
@@ -40,7 +33,7 @@ func ok(t testing.TB, c *testcluster.Cluster, args ...string) testcluster.Result
 
 func summarize(t testing.TB, c *testcluster.Cluster, args ...string) (s backup.Summary) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(ok(t, c, append(args, "--format", "json")...).Stdout), &s))
+	testcluster.Must(t, json.Unmarshal([]byte(ok(t, c, append(args, "--format", "json")...).Stdout), &s))
 	return s
 }
 
@@ -83,7 +76,7 @@ func poll(t *testing.T, consumer *kgo.Client, n int) (all []*kgo.Record) {
 	defer cancel()
 	for len(all) < n {
 		fetches := consumer.PollRecords(ctx, n-len(all))
-		must(t, fetches.Err())
+		testcluster.Must(t, fetches.Err())
 		all = append(all, fetches.Records()...)
 	}
 	return all

@@ -72,7 +72,7 @@ func audit(t *testing.T, c *testcluster.Cluster, atLeast map[string]int64) {
 	offsets := kadm.NewClient(c.Kafka(prompt))
 	for name, least := range atLeast {
 		fetched, err := offsets.FetchOffsets(kadm.RequireStable(t.Context()), name)
-		must(t, errors.Join(err, fetched.Error()))
+		testcluster.Must(t, errors.Join(err, fetched.Error()))
 		count := fetched["input"][0].At
 		if count < least || count > 1<<30 {
 			t.Fatalf("%s had committed %d transactions before the backup, and its offset is %d", name, least, count)
@@ -120,7 +120,7 @@ func TestBackupsUnderTransactionsSplitNone(t *testing.T) {
 	for n := range backups {
 		reached[n] = map[string]int64{"idle": 0}
 		if n == backups-1 { // It would hold compaction up for the others.
-			must(t, (&clerk{Transactor: old.Transactor("idle"), name: "idle"}).write(t.Context(), "open", 1<<40))
+			testcluster.Must(t, (&clerk{Transactor: old.Transactor("idle"), name: "idle"}).write(t.Context(), "open", 1<<40))
 		}
 		for _, c := range clerks {
 			reached[n][c.name] = c.committed.Load()
@@ -135,7 +135,7 @@ func TestBackupsUnderTransactionsSplitNone(t *testing.T) {
 			})
 		}
 		ok(t, old, "backup", dir)
-		must(t, os.CopyFS(filepath.Join(copies, fmt.Sprint(n)), os.DirFS(dir)))
+		testcluster.Must(t, os.CopyFS(filepath.Join(copies, fmt.Sprint(n)), os.DirFS(dir)))
 	}
 	stop()
 	counting.Wait()
@@ -153,7 +153,7 @@ func TestBackupsUnderTransactionsSplitNone(t *testing.T) {
 	}
 
 	// The producer whose transaction was open starts afresh, and a restart changes nothing.
-	must(t, (&clerk{Transactor: c.Transactor("idle"), name: "idle"}).count(t.Context(), 0))
+	testcluster.Must(t, (&clerk{Transactor: c.Transactor("idle"), name: "idle"}).count(t.Context(), 0))
 	ok(t, c, "backup", t.TempDir()) // which waits for its markers
 	c.KillAll()
 	c.StartAll()

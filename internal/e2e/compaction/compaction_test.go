@@ -21,29 +21,20 @@ var quickCleaner = testcluster.Set("log.cleaner.backoff.ms", "50")
 // eager has a topic compacted, and rid of its tombstones, as soon as can be.
 var eager = []string{"cleanup.policy=compact", "segment.ms=100", "delete.retention.ms=0", "min.cleanable.dirty.ratio=0"}
 
-func run(t *testing.T, c *testcluster.Cluster, stdin string, args ...string) string {
-	t.Helper()
-	r := c.Run(stdin, args...)
-	if r.ExitCode != 0 {
-		t.Fatal(r)
-	}
-	return r.Stdout
-}
-
 func put(t *testing.T, c *testcluster.Cluster, topic string, lines ...string) {
 	t.Helper()
-	run(t, c, strings.Join(lines, "\n"), "produce", topic, "--key-separator", "=")
+	c.MustRun(t, strings.Join(lines, "\n"), "produce", topic, "--key-separator", "=")
 }
 
 func remove(t *testing.T, c *testcluster.Cluster, topic, key string) {
 	t.Helper()
-	run(t, c, fmt.Sprintf(`{"key":%q,"value":null}`, key), "produce", topic, "--format", "json")
+	c.MustRun(t, fmt.Sprintf(`{"key":%q,"value":null}`, key), "produce", topic, "--format", "json")
 }
 
 // read returns a topic's records as OFFSET:KEY=VALUE.
 func read(t *testing.T, c *testcluster.Cluster, topic string) []string {
 	t.Helper()
-	return strings.Fields(run(t, c, "", "consume", topic, "--until-end", "--template", `%o:%k=%v\n`))
+	return strings.Fields(c.MustRun(t, "", "consume", topic, "--until-end", "--template", `%o:%k=%v\n`))
 }
 
 func await(t *testing.T, c *testcluster.Cluster, topic string, want ...string) {

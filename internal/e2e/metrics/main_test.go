@@ -21,18 +21,11 @@ import (
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func get(t *testing.T, n *testcluster.Node, path string) (status int, body string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.HTTPAddr+path, nil)
-	must(t, err)
+	testcluster.Must(t, err)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -68,11 +61,11 @@ func scrapeOf(t *testing.T, n *testcluster.Node) (s scrape) {
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	s.text = text
 	s.families, err = parser.TextToMetricFamilies(strings.NewReader(text))
-	must(t, err)
+	testcluster.Must(t, err)
 	seen := map[string]bool{}
 	for f := range maps.Values(s.families) {
 		samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, f)
-		must(t, err)
+		testcluster.Must(t, err)
 		for _, sample := range samples {
 			if seen[sample.Metric.String()] {
 				t.Errorf("node %d gives %s twice", n.ID, sample.Metric)
@@ -131,7 +124,7 @@ func docs(t *testing.T, name string) string { return filepath.Join(testcluster.R
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	testcluster.Must(t, err)
 	return string(text)
 }
 

@@ -73,14 +73,7 @@ func (l lab) produce(client *kgo.Client, topic string, count int) {
 	for i := range records {
 		records[i] = &kgo.Record{Topic: topic, Key: []byte("key"), Value: fmt.Appendf(nil, "<record %0100d>", i)}
 	}
-	must(l.t, client.ProduceSync(l.t.Context(), records...).FirstErr())
-}
-
-func (l lab) highwater(args ...string) {
-	l.t.Helper()
-	if result := l.Run("", args...); result.ExitCode != 0 {
-		l.t.Fatal(result)
-	}
+	testcluster.Must(l.t, client.ProduceSync(l.t.Context(), records...).FirstErr())
 }
 
 // traffic leaves orders with 100 records, of which 10 are deleted, and 2 more in an open transaction.
@@ -90,11 +83,11 @@ func (l lab) traffic() {
 	at := func(offset int64) (o kadm.Offsets) { o.AddOffset("orders", 0, offset, -1); return o }
 	l.CreateTopic("orders", 1, 3)
 	l.produce(client, "orders", 100)
-	l.highwater("consume", "orders", "--until-end")
-	must(t, l.Transactor("open").Write(t.Context(), &kgo.Record{Topic: "orders"}, &kgo.Record{Topic: "orders"}))
+	l.MustRun(l.t, "", "consume", "orders", "--until-end")
+	testcluster.Must(t, l.Transactor("open").Write(t.Context(), &kgo.Record{Topic: "orders"}, &kgo.Record{Topic: "orders"}))
 	_, err := admin.DeleteRecords(t.Context(), at(10))
-	must(t, err)
-	must(t, admin.CommitAllOffsets(t.Context(), "billing", at(40)))
+	testcluster.Must(t, err)
+	testcluster.Must(t, admin.CommitAllOffsets(t.Context(), "billing", at(40)))
 
 	leader := l.Leader("orders", 0)
 	fromLeader := values{
@@ -105,7 +98,7 @@ func (l lab) traffic() {
 	offset := int64(50)
 	for group, label := range oddGroups {
 		offset++
-		must(t, admin.CommitAllOffsets(t.Context(), group, at(offset)))
+		testcluster.Must(t, admin.CommitAllOffsets(t.Context(), group, at(offset)))
 		fromLeader[fmt.Sprintf(`group_lag_records{group=%q,partition="0",topic="orders"}`, label)] = float64(102 - offset)
 	}
 	for _, n := range l.Others(leader) {
@@ -152,13 +145,13 @@ func (l lab) upkeep() {
 	victim := l.Others(l.Leader("frail", 0))[0]
 	await(t, victim, values{"scrub_findings_total": 0, "repairs_total": 0, `partition_high_watermark{partition="0",topic="frail"}`: 10})
 	segments, err := filepath.Glob(filepath.Join(victim.Dir, "frail-0", "*.log"))
-	must(t, err)
+	testcluster.Must(t, err)
 	f, err := os.OpenFile(segments[0], os.O_RDWR, 0)
-	must(t, err)
+	testcluster.Must(t, err)
 	defer f.Close()
 	_, err = f.WriteAt([]byte("!"), int64(bytes.Index([]byte(read(t, segments[0])), []byte("<record"))))
-	must(t, err)
-	l.highwater("cluster", "scrub")
+	testcluster.Must(t, err)
+	l.MustRun(l.t, "", "cluster", "scrub")
 	await(t, victim, values{"scrub_read_bytes_total": positive, "scrub_findings_total": positive, "repairs_total": positive, "troubled_replicas": 0})
 }
 

@@ -13,6 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/common/model"
+
+	"highwater/internal/testcluster"
 )
 
 func TestTheRulesPassTheirTests(t *testing.T) {
@@ -73,7 +75,7 @@ func dashboard(t *testing.T) (all []query) {
 		}
 	}
 	text := strings.NewReplacer("$job", "highwater", "$topic", "orders", "$__rate_interval", "5m").Replace(read(t, docs(t, "monitoring/dashboard.json")))
-	must(t, json.Unmarshal([]byte(text), &d))
+	testcluster.Must(t, json.Unmarshal([]byte(text), &d))
 	for _, v := range d.Templating.List {
 		if v.Type == "query" {
 			all = append(all, query{title: v.Name, expr: regexp.MustCompile(`^label_values\((.+), (\w+)\)$`).ReplaceAllString(v.Query, "count by ($2) ($1)")})
@@ -162,8 +164,8 @@ func checkPanels(t *testing.T, scrapes []scrape) {
 		checks = append(checks, object{"expr": "count(" + q.expr + ") > bool 0", "eval_time": "1m", "exp_samples": []object{{"labels": "{}", "value": 1}}})
 	}
 	text, err := json.Marshal(object{"tests": []object{{"interval": "1m", "input_series": series, "promql_expr_test": checks}}}) // which is YAML too
-	must(t, err)
+	testcluster.Must(t, err)
 	path := filepath.Join(t.TempDir(), "dashboard_test.yml")
-	must(t, os.WriteFile(path, text, 0o600))
+	testcluster.Must(t, os.WriteFile(path, text, 0o600))
 	promtool(t, "", "test", "rules", path)
 }

@@ -25,7 +25,7 @@ var oneAtATime = testcluster.Set("replica.moves.max", "1")
 func (s site) expectOthersToMove() {
 	s.t.Helper()
 	s.create("other", 1)
-	must(s.t, s.move("other", 2))
+	testcluster.Must(s.t, s.move("other", 2))
 	s.awaitPlaced("other", 2)
 }
 
@@ -34,7 +34,7 @@ func flip(t *testing.T, n *testcluster.Node, value string, header bool) {
 	const segmentHeader, frameHeader = 72, 56
 	for _, path := range files(n, "t-0/*.log") {
 		data, err := os.ReadFile(path)
-		must(t, err)
+		testcluster.Must(t, err)
 		found := bytes.Index(data, []byte(value))
 		if found < 0 {
 			continue
@@ -44,7 +44,7 @@ func flip(t *testing.T, n *testcluster.Node, value string, header bool) {
 			at = next
 		}
 		data[at] ^= 0x10
-		must(t, os.WriteFile(path, data, 0o600))
+		testcluster.Must(t, os.WriteFile(path, data, 0o600))
 		return
 	}
 	t.Fatalf("no segment holds %q", value)
@@ -57,11 +57,11 @@ func TestAMovePastRecordsWithNoGoodCopyWaitsForATrim(t *testing.T) {
 			s := start(t, 2, oneAtATime)
 			s.create("t", 1)
 			// Damage to a header in the last segment would keep the replica from starting.
-			s.highwater("", "topic", "alter", "t", "--set", "segment.bytes=1024")
+			s.MustRun(s.t, "", "topic", "alter", "t", "--set", "segment.bytes=1024")
 			var records []string
 			write := func() {
 				records = append(records, fmt.Sprintf("<record %d>%100s\n", len(records), ""))
-				s.highwater(records[len(records)-1], "produce", "t")
+				s.MustRun(s.t, records[len(records)-1], "produce", "t")
 			}
 			for range 12 {
 				write()
@@ -70,7 +70,7 @@ func TestAMovePastRecordsWithNoGoodCopyWaitsForATrim(t *testing.T) {
 			flip(t, s.Node(1), "<record 2>", header)
 			s.StartAll()
 
-			must(t, s.move("t", 2))
+			testcluster.Must(t, s.move("t", 2))
 			var advice []string
 			s.awaitMove("word of the damage", func(m admin.Move) bool {
 				advice = regexp.MustCompile("^no good copy of offsets? 2 .*`highwater (topic trim t .* --before ([34]))`$").FindStringSubmatch(m.Reason)
@@ -79,7 +79,7 @@ func TestAMovePastRecordsWithNoGoodCopyWaitsForATrim(t *testing.T) {
 			s.expectOthersToMove()
 			write()
 
-			s.highwater("", strings.Fields(advice[1])...)
+			s.MustRun(s.t, "", strings.Fields(advice[1])...)
 			s.awaitPlaced("t", 2)
 			s.expectRecords("t", strings.Join(records[advice[2][0]-'0':], ""))
 		})
@@ -90,18 +90,18 @@ func TestAMoveToAnOfflineReplicaGivesUpItsTurn(t *testing.T) {
 	s := start(t, 2, oneAtATime)
 	s.create("t", 1)
 	obstacle := filepath.Join(s.Node(2).Dir, "t-0")
-	must(t, os.WriteFile(obstacle, nil, 0o600))
-	must(t, s.move("t", 2))
+	testcluster.Must(t, os.WriteFile(obstacle, nil, 0o600))
+	testcluster.Must(t, s.move("t", 2))
 	s.awaitMove("word of the replica", blockedBy("the replica on node 2 is offline"))
 	s.expectOthersToMove()
-	must(t, os.Remove(obstacle))
+	testcluster.Must(t, os.Remove(obstacle))
 	s.awaitPlaced("t", 2)
 }
 
 // restartLow restarts a node below its floor of free space, but above half of it.
 func (s site) restartLow(n *testcluster.Node) {
 	var disk unix.Statfs_t
-	must(s.t, unix.Statfs(n.Dir, &disk))
+	testcluster.Must(s.t, unix.Statfs(n.Dir, &disk))
 	n.Stop()
 	n.Start("--set", fmt.Sprint("log.disk.min.free.bytes=", disk.Bavail*uint64(disk.Bsize)*7/5))
 	n.WaitReady()
@@ -111,7 +111,7 @@ func TestAMoveSaysWhyNoTargetTakesOver(t *testing.T) {
 	s := start(t, 2)
 	s.create("t", 1)
 	s.restartLow(s.Node(2))
-	must(t, s.move("t", 2))
+	testcluster.Must(t, s.move("t", 2))
 	s.awaitMove("word of the disk", blockedBy("no replica can take over as leader: node 2 is short of space"))
 	s.Node(2).Stop()
 	s.StartAll()
@@ -121,18 +121,18 @@ func TestAMoveSaysWhyNoTargetTakesOver(t *testing.T) {
 func TestAMoveWithNoRoomForTheArchiveGivesUpItsTurn(t *testing.T) {
 	s := start(t, 3, oneAtATime, testcluster.Set("log.cleaner.backoff.ms", "50"))
 	s.create("t", 1)
-	s.highwater("", "topic", "alter", "t", "--set", "cleanup.policy=compact", "--set", "segment.bytes=1024", "--set", "min.cleanable.dirty.ratio=0")
+	s.MustRun(s.t, "", "topic", "alter", "t", "--set", "cleanup.policy=compact", "--set", "segment.bytes=1024", "--set", "min.cleanable.dirty.ratio=0")
 	client, written := s.Kafka(kgo.DefaultProduceTopic("t"), kgo.ProducerBatchCompression(kgo.NoCompression())), 0
 	testcluster.Eventually(t, "compaction", func() error {
 		written++
-		must(t, client.ProduceSync(t.Context(), kgo.KeyStringRecord(fmt.Sprint(written/2), strings.Repeat("v", 400))).FirstErr())
-		if strings.Count(s.highwater("", "consume", "t", "--until-end"), "\n") == written {
+		testcluster.Must(t, client.ProduceSync(t.Context(), kgo.KeyStringRecord(fmt.Sprint(written/2), strings.Repeat("v", 400))).FirstErr())
+		if strings.Count(s.MustRun(s.t, "", "consume", "t", "--until-end"), "\n") == written {
 			return errors.New("every record is there")
 		}
 		return nil
 	})
 	s.restartLow(s.Node(3))
-	must(t, s.move("t", 3))
+	testcluster.Must(t, s.move("t", 3))
 	s.awaitMove("word of the disk", blockedBy("node 3 has no room"))
 	s.expectOthersToMove()
 }

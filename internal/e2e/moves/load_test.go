@@ -39,7 +39,7 @@ func (s site) startLoad(topic string, fill bool) *load {
 		kgo.MetadataMinAge(100*time.Millisecond), kgo.ProducerLinger(0),
 	)}
 	for fill && l.written < fillRecords {
-		must(s.t, l.write(strings.Repeat("x", fillBytes)))
+		testcluster.Must(s.t, l.write(strings.Repeat("x", fillBytes)))
 	}
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var writing sync.WaitGroup
@@ -64,14 +64,14 @@ func (l *load) write(value string) error {
 func (l *load) check() {
 	l.t.Helper()
 	l.stop()
-	must(l.t, l.err)
-	must(l.t, l.write(""))
+	testcluster.Must(l.t, l.err)
+	testcluster.Must(l.t, l.write(""))
 	ctx, cancel := context.WithTimeout(l.t.Context(), testcluster.Patience)
 	defer cancel()
 	reader := l.Kafka(kgo.ConsumeTopics(l.topic))
 	for next := 0; next < l.written; {
 		fetches := reader.PollFetches(ctx)
-		must(l.t, fetches.Err())
+		testcluster.Must(l.t, fetches.Err())
 		for _, r := range fetches.Records() {
 			if string(r.Key) != fmt.Sprint(next) || r.Offset != int64(next) {
 				l.t.Fatalf("record %s is at offset %d, where %d is due", r.Key, r.Offset, next)

@@ -1,7 +1,6 @@
 package moves
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,13 +18,6 @@ import (
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func refused(t *testing.T, err error, words string) {
 	t.Helper()
@@ -53,14 +45,6 @@ func (s site) anyNode() *testcluster.Node {
 	return nodes[slices.IndexFunc(nodes, (*testcluster.Node).Running)]
 }
 
-func ask[Response kmsg.Response](n *testcluster.Node, request kmsg.Request) (Response, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), testcluster.Patience)
-	defer cancel()
-	response, err := n.Request(ctx, request)
-	typed, _ := response.(Response)
-	return typed, err
-}
-
 func errorOf(code int16, message *string) error {
 	err := kerr.ErrorForCode(code)
 	if err != nil && message != nil {
@@ -84,7 +68,7 @@ func answered(t *testing.T, request func() error) (err error) {
 func call[Args, Result any](s site, c admin.Call[Args, Result], args Args) (result Result, err error) {
 	s.t.Helper()
 	err = answered(s.t, func() error {
-		response, err := ask[*admin.Response](s.anyNode(), c.Request(args))
+		response, err := testcluster.Ask[*admin.Response](s.anyNode(), c.Request(args))
 		if err == nil {
 			err = errorOf(response.ErrorCode, &response.ErrorMessage)
 		}
@@ -109,9 +93,9 @@ func (s site) remove(id types.NodeID) error {
 // retire drains and removes a node that is running.
 func (s site) retire(id types.NodeID) {
 	s.t.Helper()
-	must(s.t, s.drain(id))
+	testcluster.Must(s.t, s.drain(id))
 	s.awaitSettled()
-	must(s.t, s.remove(id))
+	testcluster.Must(s.t, s.remove(id))
 	s.Node(id).WaitRemoved()
 }
 
@@ -136,14 +120,14 @@ func (s site) create(topic string, nodes ...types.NodeID) {
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: int32s(nodes)}},
 	}}
 	err := answered(s.t, func() error {
-		response, err := ask[*kmsg.CreateTopicsResponse](s.anyNode(), request)
+		response, err := testcluster.Ask[*kmsg.CreateTopicsResponse](s.anyNode(), request)
 		if err != nil {
 			return err
 		}
 		return errorOf(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
 	})
 	if !errors.Is(err, kerr.TopicAlreadyExists) { // as after an answer that was lost
-		must(s.t, err)
+		testcluster.Must(s.t, err)
 	}
 	s.WaitInSync(topic)
 }
@@ -155,7 +139,7 @@ func (s site) move(topic string, nodes ...types.NodeID) error {
 		Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: int32s(nodes)}},
 	}}
 	return answered(s.t, func() error {
-		response, err := ask[*kmsg.AlterPartitionAssignmentsResponse](s.anyNode(), request)
+		response, err := testcluster.Ask[*kmsg.AlterPartitionAssignmentsResponse](s.anyNode(), request)
 		if err == nil {
 			err = errorOf(response.ErrorCode, response.ErrorMessage)
 		}
@@ -169,17 +153,13 @@ func (s site) move(topic string, nodes ...types.NodeID) error {
 
 func (s site) awaitStatus(what string, holds func(*admin.ClusterStatus) bool) (status *admin.ClusterStatus) {
 	s.t.Helper()
-	testcluster.Eventually(s.t, what, func() error {
+	testcluster.Eventually(s.t, what, func() (err error) {
 		for _, n := range s.Nodes() {
 			if !n.Running() {
 				continue
 			}
-			response, err := ask[*admin.Response](n, &admin.Request{Method: admin.DescribeCluster})
-			if err != nil {
+			if status, err = n.Sees(holds); err != nil {
 				return err
-			}
-			if status = response.Cluster; !holds(status) {
-				return fmt.Errorf("node %d sees %+v", n.ID, *status)
 			}
 		}
 		return nil
@@ -246,19 +226,9 @@ func files(n *testcluster.Node, pattern string) []string {
 	return found
 }
 
-// highwater runs the client, which must succeed, and returns its output.
-func (s site) highwater(stdin string, args ...string) string {
-	s.t.Helper()
-	result := s.Run(stdin, args...)
-	if result.ExitCode != 0 {
-		s.t.Fatalf("highwater %s: %v", strings.Join(args, " "), result)
-	}
-	return result.Stdout
-}
-
 func (s site) expectRecords(topic, want string, args ...string) {
 	s.t.Helper()
-	if got := s.highwater("", append([]string{"consume", topic, "--until-end"}, args...)...); got != want {
+	if got := s.MustRun(s.t, "", append([]string{"consume", topic, "--until-end"}, args...)...); got != want {
 		s.t.Fatalf("topic %s gives %q, want %q", topic, got, want)
 	}
 }

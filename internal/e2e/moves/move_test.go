@@ -45,7 +45,7 @@ func TestAMoveOutlivesACrash(t *testing.T) {
 			s := start(t, 4, slowCopies)
 			s.create("t", 1, 2, 3)
 			l := s.startLoad("t", true)
-			must(t, s.move("t", 4, 2, 3))
+			testcluster.Must(t, s.move("t", 4, 2, 3))
 			s.awaitMove("part of the copy", halfCopied)
 			s.awaitStatus("a move that lacks no copy", func(c *admin.ClusterStatus) bool { return c.Moves == 1 && c.UnderReplicated == 0 })
 			crash(s)
@@ -63,15 +63,15 @@ func TestAMoveIsCancelledOrTurned(t *testing.T) {
 	if err := s.move("t"); !errors.Is(err, kerr.NoReassignmentInProgress) {
 		t.Fatalf("cancelling nothing gave %v", err)
 	}
-	must(t, s.move("t", 1, 2, 4))
+	testcluster.Must(t, s.move("t", 1, 2, 4))
 	s.awaitMove("part of the copy", halfCopied)
-	must(t, s.move("t"))
+	testcluster.Must(t, s.move("t"))
 	s.awaitPlaced("t", 1, 2, 3)
 
 	s.Node(5).Stop()
-	must(t, s.move("t", 1, 2, 5))
+	testcluster.Must(t, s.move("t", 1, 2, 5))
 	s.awaitMove("word of the target", blockedBy("node 5 is down"))
-	must(t, s.move("t", 1, 2, 4))
+	testcluster.Must(t, s.move("t", 1, 2, 4))
 	s.awaitPlaced("t", 1, 2, 4)
 	s.StartAll()
 	s.awaitPlaced("t", 1, 2, 4)
@@ -82,7 +82,7 @@ func TestAMoveKeepsAGoodCopyWhileAnotherIsDown(t *testing.T) {
 	s := start(t, 4)
 	s.create("t", 1, 2, 3)
 	s.Node(2).Stop()
-	must(t, s.move("t", 1, 2, 4))
+	testcluster.Must(t, s.move("t", 1, 2, 4))
 	s.awaitMove("it to wait", blockedBy("node 2 is down"))
 	if p := s.Describe("t").Partitions[0]; !slices.Contains(p.ISR, 3) || !slices.Contains(p.ISR, 4) {
 		t.Fatalf("the in-sync replicas are %v", p.ISR)
@@ -95,9 +95,9 @@ func TestAwayAndBack(t *testing.T) {
 	s := start(t, 4)
 	s.create("t", 1, 2, 3)
 	l := s.startLoad("t", false)
-	must(t, s.move("t", 4, 2, 3))
+	testcluster.Must(t, s.move("t", 4, 2, 3))
 	s.awaitPlaced("t", 2, 3, 4)
-	must(t, s.move("t", 1, 2, 3))
+	testcluster.Must(t, s.move("t", 1, 2, 3))
 	s.awaitPlaced("t", 1, 2, 3)
 	if label, _ := os.ReadFile(filepath.Join(s.Node(1).Dir, "t-0", "replica.json")); !strings.Contains(string(label), `"generation": 2`) {
 		t.Fatalf("the replica that has returned is %s", label)
@@ -105,9 +105,9 @@ func TestAwayAndBack(t *testing.T) {
 
 	// Node 3 hears of neither move until both are made.
 	s.Node(3).Kill()
-	must(t, s.move("t", 1, 2, 4))
+	testcluster.Must(t, s.move("t", 1, 2, 4))
 	s.awaitPlaced("t", 1, 2, 4)
-	must(t, s.move("t", 1, 2, 3))
+	testcluster.Must(t, s.move("t", 1, 2, 3))
 	s.StartAll()
 	s.awaitPlaced("t", 1, 2, 3)
 	testcluster.Eventually(t, "its old files to go", func() error {
@@ -126,10 +126,10 @@ func TestThreeReplicasToOneAndBack(t *testing.T) {
 	l := s.startLoad("t", false)
 	refused(t, s.setFactor("t", 4), "the cluster has 3")
 	refused(t, s.setFactor("t", 1), "min.insync.replicas=2")
-	s.highwater("", "topic", "alter", "t", "--set", "min.insync.replicas=1")
-	must(t, s.setFactor("t", 1))
+	s.MustRun(s.t, "", "topic", "alter", "t", "--set", "min.insync.replicas=1")
+	testcluster.Must(t, s.setFactor("t", 1))
 	s.awaitPlaced("t", 1)
-	must(t, s.setFactor("t", 3))
+	testcluster.Must(t, s.setFactor("t", 3))
 	s.awaitPlaced("t", 1, 2, 3)
 	s.Node(1).Kill()
 	l.check()
@@ -140,7 +140,7 @@ func TestManyMovesCopyAFewAtATime(t *testing.T) {
 	s := start(t, 1, testcluster.Set("replica.moves.max", fmt.Sprint(atOnce)))
 	s.CreateTopic("t", partitions, 1)
 	s.Join()
-	must(t, s.setFactor("t", 2))
+	testcluster.Must(t, s.setFactor("t", 2))
 	s.awaitSettled()
 	s.Node(2).Stop()
 
@@ -172,11 +172,11 @@ func TestLeadersReturnToAnEvenSpread(t *testing.T) {
 	}
 	s.Join()
 	moves, err := call(s, admin.Rebalance, admin.RebalanceArgs{})
-	must(t, err)
+	testcluster.Must(t, err)
 	if copies := slices.DeleteFunc(moves, func(m admin.Move) bool { return len(m.Adding) == 0 }); len(copies) != 6 {
 		t.Errorf("the new node needs 6 replicas, and the plan has %+v", copies)
 	}
 	spread(6, 3, types.NoNode)
-	must(t, s.drain(2))
+	testcluster.Must(t, s.drain(2))
 	spread(0, 4, 2)
 }

@@ -50,7 +50,7 @@ func TestJoiningIsRefused(t *testing.T) {
 func TestADeadNodeComesBackElsewhere(t *testing.T) {
 	s := start(t, 3)
 	s.create("t", 1, 2, 3)
-	s.highwater("a\n", "produce", "t")
+	s.MustRun(s.t, "a\n", "produce", "t")
 	s.Node(3).Kill()
 	machine := s.Add()
 	machine.Start("--id", "3")
@@ -60,18 +60,18 @@ func TestADeadNodeComesBackElsewhere(t *testing.T) {
 	}
 	s.awaitSettled()
 	s.Node(1).Kill()
-	s.highwater("b\n", "produce", "t")
+	s.MustRun(s.t, "b\n", "produce", "t")
 	s.expectRecords("t", "a\nb\n")
 }
 
 func TestAClusterOfOneGrows(t *testing.T) {
 	s := start(t, 1)
 	s.create("t", 1)
-	s.highwater("a\n", "produce", "t")
+	s.MustRun(s.t, "a\n", "produce", "t")
 	s.expectRecords("t", "a\n", "--group", "g")
 	s.Join()
 	s.Join()
-	must(t, s.setFactor("t", 3))
+	testcluster.Must(t, s.setFactor("t", 3))
 	s.awaitStatus("three replicas of each shard", func(c *admin.ClusterStatus) bool {
 		return !slices.ContainsFunc(c.Nodes, func(n admin.NodeStatus) bool { return n.InternalReplicas != c.CoordinatorShards || !n.Voter })
 	})
@@ -80,7 +80,7 @@ func TestAClusterOfOneGrows(t *testing.T) {
 	// Its flags name no other node, and yet it must not found a second cluster.
 	founder := s.Node(1)
 	founder.Kill()
-	s.highwater("b\n", "produce", "t")
+	s.MustRun(s.t, "b\n", "produce", "t")
 	s.expectRecords("t", "b\n", "--group", "g")
 	founder.Wipe()
 	s.StartAll()
@@ -126,8 +126,8 @@ func TestADeadNodeIsRemovedAndItsReplicasRebuilt(t *testing.T) {
 	l := s.startLoad("t", false)
 	dead := s.Node(3)
 	dead.Kill()
-	must(t, s.remove(3))
-	must(t, s.remove(3))
+	testcluster.Must(t, s.remove(3))
+	testcluster.Must(t, s.remove(3))
 	dead.WaitRemoved()
 	s.awaitMembers(on(1, 2, 4), on(1, 2, 4))
 	s.awaitPlaced("t", 1, 2, 4)
@@ -152,7 +152,7 @@ func TestRemovalIsRefused(t *testing.T) {
 	s.StartAll()
 	s.awaitSettled()
 
-	must(t, s.drain(3))
+	testcluster.Must(t, s.drain(3))
 	s.awaitSettled()
 	s.Node(2).Kill()
 	s.awaitStatus("word of it", func(c *admin.ClusterStatus) bool { return !c.Nodes[1].Up })

@@ -45,7 +45,7 @@ func (s site) awaitPlan(partitions int) (plan admin.RecoverPlan) {
 func (s site) recover(args admin.RecoverArgs) []admin.Recovery {
 	s.t.Helper()
 	plan, err := call(s, admin.Recover, args)
-	must(s.t, err)
+	testcluster.Must(s.t, err)
 	return plan.Partitions
 }
 
@@ -62,7 +62,7 @@ func awaitSetAside(t *testing.T, n *testcluster.Node, topic string) {
 func TestAPartitionIsRecoveredFromItsMostCompleteCopy(t *testing.T) {
 	s := start(t, 7)
 	s.create("t", 5, 6, 7, 1, 2)
-	s.highwater("a\n", "produce", "t")
+	s.MustRun(s.t, "a\n", "produce", "t")
 	s.WaitInSync("t")
 	one := admin.RecoverArgs{Topic: "t", Partition: new(types.PartitionID(0)), Confirm: true}
 	_, err := call(s, admin.Recover, one)
@@ -70,7 +70,7 @@ func TestAPartitionIsRecoveredFromItsMostCompleteCopy(t *testing.T) {
 
 	for i, id := range on(1, 2) {
 		s.Node(id).Kill()
-		s.highwater([]string{"b\n", "lost\n"}[i], "produce", "t")
+		s.MustRun(s.t, []string{"b\n", "lost\n"}[i], "produce", "t")
 		testcluster.Eventually(t, "node 2 to have all that it is to have", func() error {
 			if p := s.Describe("t").Partitions[0]; id == 1 && *p.Replicas[1].LogEndOffset != 2 {
 				return fmt.Errorf("%+v", p)
@@ -93,7 +93,7 @@ func TestAPartitionIsRecoveredFromItsMostCompleteCopy(t *testing.T) {
 	if r := s.recover(one)[0]; !r.Done {
 		t.Fatalf("the outcome is %+v", r)
 	}
-	s.highwater("c\n", "produce", "t")
+	s.MustRun(s.t, "c\n", "produce", "t")
 	if now := s.Describe("t").Partitions[0].LeaderEpoch; now < epoch+1000 {
 		t.Errorf("the epoch went from %d to %d", epoch, now)
 	}
@@ -108,7 +108,7 @@ func TestAPartitionIsRecoveredFromItsMostCompleteCopy(t *testing.T) {
 func TestAPartitionWithoutACopyStartsEmptyOnlyOnRequest(t *testing.T) {
 	s := start(t, 3)
 	s.create("t", 3)
-	s.highwater("lost\n", "produce", "t")
+	s.MustRun(s.t, "lost\n", "produce", "t")
 	s.Node(3).Kill()
 	s.awaitPlan(1)
 	if r := s.recover(admin.RecoverArgs{Confirm: true})[0]; r.Done || r.Survivor != types.NoNode || !strings.Contains(r.Risk, "no copy is left") {
@@ -117,7 +117,7 @@ func TestAPartitionWithoutACopyStartsEmptyOnlyOnRequest(t *testing.T) {
 	if r := s.recover(admin.RecoverArgs{Confirm: true, AllowEmpty: true})[0]; !r.Done {
 		t.Fatalf("with it: %+v", r)
 	}
-	s.highwater("new\n", "produce", "t")
+	s.MustRun(s.t, "new\n", "produce", "t")
 	s.StartAll()
 	awaitSetAside(t, s.Node(3), "t")
 	s.expectRecords("t", "new\n")
@@ -126,9 +126,9 @@ func TestAPartitionWithoutACopyStartsEmptyOnlyOnRequest(t *testing.T) {
 func TestAClusterIsRecoveredFromOneNodeOfThree(t *testing.T) {
 	s := start(t, 3)
 	s.create("t", 1, 2, 3)
-	s.highwater("a\nb\n", "produce", "t")
+	s.MustRun(s.t, "a\nb\n", "produce", "t")
 	s.expectRecords("t", "a\n", "--group", "g", "--max", "1")
-	must(t, s.Transactor("open").Write(t.Context(), &kgo.Record{Topic: "t", Value: []byte("never committed")}))
+	testcluster.Must(t, s.Transactor("open").Write(t.Context(), &kgo.Record{Topic: "t", Value: []byte("never committed")}))
 	s.WaitInSync("t")
 	shards := s.awaitSettled().CoordinatorShards
 	survivor := s.Node(3)
@@ -153,10 +153,10 @@ func TestAClusterIsRecoveredFromOneNodeOfThree(t *testing.T) {
 	s.awaitStatus("a controller", func(c *admin.ClusterStatus) bool { return c.Controller == survivor.ID })
 	s.awaitPlan(1 + shards)
 	s.recover(admin.RecoverArgs{Confirm: true})
-	s.highwater("c\n", "produce", "t")
+	s.MustRun(s.t, "c\n", "produce", "t")
 	s.expectRecords("t", "a\nb\n")
 	// The next producer with the id has its predecessor's transaction aborted.
-	s.highwater("", "produce", "t", "--transactional-id", "open")
+	s.MustRun(s.t, "", "produce", "t", "--transactional-id", "open")
 	testcluster.Eventually(t, "the transaction to end", func() error {
 		if p := s.Describe("t").Partitions[0]; p.LastStableOffset == nil || *p.LastStableOffset != *p.HighWatermark {
 			return fmt.Errorf("%+v", p)
@@ -167,7 +167,7 @@ func TestAClusterIsRecoveredFromOneNodeOfThree(t *testing.T) {
 
 	// One lost node is replaced, and the other turns up with its files.
 	s.Join(survivor)
-	must(t, s.remove(1))
+	testcluster.Must(t, s.remove(1))
 	s.Node(1).WaitRemoved()
 	s.Node(2).Start()
 	s.awaitMembers(on(2, 3, 4), on(2, 3, 4))

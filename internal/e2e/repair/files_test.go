@@ -34,9 +34,9 @@ var injuries = []injury{
 	{name: "synced", do: func(d disk) { d.flip(d.file("synced"), 14) }},
 	{name: "manifest", do: func(d disk) { d.flip(d.await("manifest")[0], 14) }},
 	{name: "label", do: func(d disk) { d.flip(d.file("replica.json"), 30) }},
-	{name: "empty-label", do: func(d disk) { must(d.t, os.Truncate(d.file("replica.json"), 0)) }, lost: true},
-	{name: "short-segment", do: func(d disk) { must(d.t, os.Truncate(d.segments()[2], 1000)) }},
-	{name: "short-last-segment", do: func(d disk) { must(d.t, os.Truncate(last(d.segments()), 100)) }, lost: true},
+	{name: "empty-label", do: func(d disk) { testcluster.Must(d.t, os.Truncate(d.file("replica.json"), 0)) }, lost: true},
+	{name: "short-segment", do: func(d disk) { testcluster.Must(d.t, os.Truncate(d.segments()[2], 1000)) }},
+	{name: "short-last-segment", do: func(d disk) { testcluster.Must(d.t, os.Truncate(last(d.segments()), 100)) }, lost: true},
 	{name: "no-first-segment", do: func(d disk) { d.remove(d.segments()[0]) }},
 	{name: "no-middle-segment", do: func(d disk) { d.remove(d.segments()[2]) }},
 	{name: "no-last-segment", do: func(d disk) { d.remove(last(d.segments())) }, lost: true},
@@ -65,7 +65,7 @@ func prepare(t *testing.T) lab {
 	}
 	l.produce(0, records, marker, topics...)
 	for _, topic := range topics {
-		l.highwater("topic", "trim", topic, "--partition", "0", "--before", fmt.Sprint(trimmed))
+		l.MustRun(l.t, "", "topic", "trim", topic, "--partition", "0", "--before", fmt.Sprint(trimmed))
 	}
 	for _, i := range injuries {
 		l.disk(l.Node(1), i.name).await("manifest")

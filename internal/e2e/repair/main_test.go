@@ -21,13 +21,6 @@ import (
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // The sizes of a segment's header and of a frame's.
 const (
 	segmentHeader = 72
@@ -86,25 +79,16 @@ func (l lab) produce(from, end int, key func(offset int) string, topics ...strin
 		for _, topic := range topics {
 			round = append(round, &kgo.Record{Topic: topic, Key: []byte(key(offset)), Value: []byte(value(offset))})
 		}
-		must(l.t, client.ProduceSync(ctx, round...).FirstErr())
+		testcluster.Must(l.t, client.ProduceSync(ctx, round...).FirstErr())
 	}
 	for _, topic := range topics {
 		l.WaitInSync(topic)
 	}
 }
 
-func (l lab) highwater(args ...string) string {
-	l.t.Helper()
-	result := l.Run("", args...)
-	if result.ExitCode != 0 {
-		l.t.Fatalf("highwater %s: %v", strings.Join(args, " "), result)
-	}
-	return result.Stdout
-}
-
 func (l lab) expectRecords(topic, want string, flags ...string) {
 	l.t.Helper()
-	if got := l.highwater(append([]string{"consume", topic, "--until-end"}, flags...)...); got != want {
+	if got := l.MustRun(l.t, "", append([]string{"consume", topic, "--until-end"}, flags...)...); got != want {
 		l.t.Fatalf("%s has\n%s\nwant\n%s", topic, strings.ReplaceAll(got, ".", ""), strings.ReplaceAll(want, ".", ""))
 	}
 }
@@ -174,7 +158,7 @@ func (l lab) replaceDisk(n *testcluster.Node, topic string) {
 	l.StartAll()
 	l.awaitWhole(topic)
 	testcluster.Eventually(l.t, "the node's vote on metadata", func() error {
-		if status := l.highwater("cluster", "status"); strings.Contains(status, "observer") {
+		if status := l.MustRun(l.t, "", "cluster", "status"); strings.Contains(status, "observer") {
 			return errors.New(status)
 		}
 		return nil
@@ -258,7 +242,7 @@ func (d disk) frameOf(offset int) (path string, position int) {
 	d.t.Helper()
 	path, at := d.find(offset)
 	data, err := os.ReadFile(path)
-	must(d.t, err)
+	testcluster.Must(d.t, err)
 	for next := segmentHeader; next < at; next += frameHeader + int(binary.LittleEndian.Uint32(data[next+4:])) {
 		position = next
 	}
@@ -268,15 +252,15 @@ func (d disk) frameOf(offset int) (path string, position int) {
 func (d disk) flip(path string, position int) {
 	d.t.Helper()
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
-	must(d.t, err)
+	testcluster.Must(d.t, err)
 	b := make([]byte, 1)
 	_, err = f.ReadAt(b, int64(position))
-	must(d.t, err)
+	testcluster.Must(d.t, err)
 	b[0] ^= 0x10
 	_, err = f.WriteAt(b, int64(position))
-	must(d.t, errors.Join(err, f.Close()))
+	testcluster.Must(d.t, errors.Join(err, f.Close()))
 }
 
 func (d disk) flipRecord(offset int) { d.t.Helper(); d.flip(d.find(offset)) }
 func (d disk) flipFrame(offset int)  { d.t.Helper(); d.flip(d.frameOf(offset)) }
-func (d disk) remove(path string)    { d.t.Helper(); must(d.t, os.RemoveAll(path)) }
+func (d disk) remove(path string)    { d.t.Helper(); testcluster.Must(d.t, os.RemoveAll(path)) }

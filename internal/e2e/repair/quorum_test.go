@@ -54,8 +54,8 @@ func (l lab) killAndReplay(t *testing.T) {
 	l.KillAll()
 	for _, n := range l.Nodes() {
 		dir, err := datadir.OpenExisting(n.Dir)
-		must(t, err)
-		must(t, dir.Close())
+		testcluster.Must(t, err)
+		testcluster.Must(t, dir.Close())
 	}
 }
 
@@ -93,7 +93,7 @@ func TestAReplicaThatLostItsEndDoesNotVote(t *testing.T) {
 	l.killAndReplay(t)
 	d := l.disk(shortened, "orders")
 	path, position := d.frameOf(records)
-	must(t, os.Truncate(path, int64(position)))
+	testcluster.Must(t, os.Truncate(path, int64(position)))
 
 	// Were it to vote, the one that lacks the record would lead, and erase it.
 	behind.Start()
@@ -121,13 +121,13 @@ func TestAReplicaThatLostItsTermIsRebuilt(t *testing.T) {
 	n.Stop()
 	var label datadir.Label
 	text, err := os.ReadFile(l.disk(n, "orders").file("replica.json"))
-	must(t, errors.Join(err, json.Unmarshal(text, &label)))
+	testcluster.Must(t, errors.Join(err, json.Unmarshal(text, &label)))
 	ballots, err := raftboltdb.NewBoltStore(filepath.Join(n.Dir, "raft.db"))
-	must(t, err)
+	testcluster.Must(t, err)
 	var ballot raft.Log
-	must(t, ballots.GetLog(uint64(label.Group()), &ballot))
+	testcluster.Must(t, ballots.GetLog(uint64(label.Group()), &ballot))
 	ballot.Term ^= 4
-	must(t, errors.Join(ballots.StoreLog(&ballot), ballots.Close()))
+	testcluster.Must(t, errors.Join(ballots.StoreLog(&ballot), ballots.Close()))
 	l.StartAll()
 
 	l.awaitLogged(n, "orders", rebuilt)
@@ -147,7 +147,7 @@ func (l lab) expectUnreadable(topic string, offset int, files map[string][]byte)
 		}
 		l.awaitLogged(l.Node(f.node), topic, "no good copy of "+want.String())
 	}
-	described := l.highwater("topic", "describe", topic)
+	described := l.MustRun(l.t, "", "topic", "describe", topic)
 	if len(found) != len(files) || strings.Count(described, "no good copy of "+want.String()) != len(files) {
 		l.t.Fatalf("the scrub found %+v, and the topic is\n%s", found, described)
 	}
@@ -171,7 +171,7 @@ func (l lab) flipEverywhere(topic string, offset int) map[string][]byte {
 		path, position := d.find(offset)
 		d.flip(path, position)
 		data, err := os.ReadFile(path)
-		must(l.t, err)
+		testcluster.Must(l.t, err)
 		files[path] = data
 	}
 	return files
@@ -186,7 +186,7 @@ func TestTheOnlyReplicaIsDamaged(t *testing.T) {
 	l.expectUnreadable("orders", 32, files)
 
 	// The segment stays for its later records, but what is trimmed away needs no copy.
-	l.highwater("topic", "trim", "orders", "--partition", "0", "--before", "33")
+	l.MustRun(l.t, "", "topic", "trim", "orders", "--partition", "0", "--before", "33")
 	l.scrub(0)
 	l.awaitWhole("orders")
 	l.expectRecords("orders", lines(33, records+1))

@@ -8,6 +8,7 @@ import (
 
 	"highwater/internal/admin"
 	"highwater/internal/e2e/runbook"
+	"highwater/internal/testcluster"
 )
 
 func TestTheRunbookForADamagedReplica(t *testing.T) {
@@ -27,7 +28,7 @@ func TestTheRunbookForADamagedReplica(t *testing.T) {
 	page.Exits(1, "highwater cluster scrub")
 	page.Exits(1, "highwater consume")
 	saved, err := os.ReadFile(filepath.Join(page.Dir(), "before.json"))
-	if must(t, err); strings.Count(string(saved), "\n") != 32 {
+	if testcluster.Must(t, err); strings.Count(string(saved), "\n") != 32 {
 		t.Fatalf("it saved %s", saved)
 	}
 	page.Run("highwater topic trim")

@@ -15,29 +15,35 @@ import (
 	"highwater/internal/testcluster"
 )
 
-func TestAScrubbedLeaderRebuildsBothOtherNodes(t *testing.T) {
-	l := start(t)
-	l.create("orders", 3)
-	leader := l.Leader("orders", 0)
-	write := func(w *testcluster.Transactor, text string) {
-		must(t, w.Write(t.Context(), &kgo.Record{Topic: "orders", Value: []byte(text)}))
-	}
-	aborted, open := l.Transactor("aborted"), l.Transactor("open")
-	write(aborted, "aborted")
-	write(open, "open")
-	must(t, aborted.End(t.Context(), kgo.TryAbort))
-	l.disk(leader, "orders").flipRecord(records / 2)
-
-	found := l.scrub(0)
-	if len(found) != 1 || found[0].node != leader.ID || found[0].Outcome != admin.Repaired || !strings.Contains(found[0].Damage, ".log is damaged") {
-		t.Fatalf("the scrub found %+v", found)
-	}
+// expectWholeOn proves that the leader has every record of orders, by rebuilding the others from it.
+func (l lab) expectWholeOn(leader *testcluster.Node) {
+	l.t.Helper()
 	for _, n := range l.Others(leader) {
 		l.replaceDisk(n, "orders")
 	}
 	l.expectRecords("orders", lines(0, records))
 	l.expectClean()
 	l.expectNoRebuild("orders")
+}
+
+func TestAScrubbedLeaderRebuildsBothOtherNodes(t *testing.T) {
+	l := start(t)
+	l.create("orders", 3)
+	leader := l.Leader("orders", 0)
+	write := func(w *testcluster.Transactor, text string) {
+		testcluster.Must(t, w.Write(t.Context(), &kgo.Record{Topic: "orders", Value: []byte(text)}))
+	}
+	aborted, open := l.Transactor("aborted"), l.Transactor("open")
+	write(aborted, "aborted")
+	write(open, "open")
+	testcluster.Must(t, aborted.End(t.Context(), kgo.TryAbort))
+	l.disk(leader, "orders").flipRecord(records / 2)
+
+	found := l.scrub(0)
+	if len(found) != 1 || found[0].node != leader.ID || found[0].Outcome != admin.Repaired || !strings.Contains(found[0].Damage, ".log is damaged") {
+		t.Fatalf("the scrub found %+v", found)
+	}
+	l.expectWholeOn(leader)
 
 	// A rebuilt node leads, and knows which transaction was aborted and which is open.
 	leader = l.Leader("orders", 0)
@@ -47,8 +53,8 @@ func TestAScrubbedLeaderRebuildsBothOtherNodes(t *testing.T) {
 	}
 	l.expectRecords("orders", lines(0, records))
 	write(open, "still open")
-	must(t, open.End(t.Context(), kgo.TryCommit))
-	if got := l.highwater("consume", "orders", "--from", fmt.Sprint(records), "--max", "2"); got != "open\nstill open\n" {
+	testcluster.Must(t, open.End(t.Context(), kgo.TryCommit))
+	if got := l.MustRun(l.t, "", "consume", "orders", "--from", fmt.Sprint(records), "--max", "2"); got != "open\nstill open\n" {
 		t.Errorf("after the first records come %q", got)
 	}
 }
@@ -64,12 +70,7 @@ func TestTwoReplicasAreDamagedAtOnce(t *testing.T) {
 	if found := l.scrub(0); len(found) != 2 {
 		t.Fatalf("the scrub found %+v", found)
 	}
-	for _, n := range l.Others(leader) {
-		l.replaceDisk(n, "orders")
-	}
-	l.expectRecords("orders", lines(0, records))
-	l.expectClean()
-	l.expectNoRebuild("orders")
+	l.expectWholeOn(leader)
 }
 
 func TestScrubOfOneTopicAndWithANodeDown(t *testing.T) {
@@ -103,7 +104,7 @@ func TestTheBackgroundScrubGoesOnAfterRestarts(t *testing.T) {
 	place := filepath.Join(n.Dir, "scrub.json")
 	n.Stop()
 	d.flip(d.await("*.index")[0], 20)
-	must(t, os.Remove(place))
+	testcluster.Must(t, os.Remove(place))
 
 	restarts := 0
 	for ; !logged(n, "last", "rebuilt a damaged file"); restarts++ {

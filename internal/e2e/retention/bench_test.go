@@ -51,7 +51,7 @@ func fill(b *testing.B, c *testcluster.Cluster, bytes int) {
 	for sent := 0; sent < bytes; sent += recordBytes {
 		client.Produce(context.Background(), kgo.SliceRecord(values[sent%len(values):][:recordBytes]), failure.Promise())
 	}
-	must(b, failure.Err())
+	testcluster.Must(b, failure.Err())
 }
 
 func rebuild(b *testing.B, c *testcluster.Cluster) time.Duration {

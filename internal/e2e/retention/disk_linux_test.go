@@ -23,17 +23,17 @@ func startOnSmallDisks(t *testing.T) *testcluster.Cluster {
 	disks := t.TempDir()
 	t.Cleanup(func() { // after the nodes have stopped
 		for _, dir := range mounted {
-			must(t, unix.Unmount(dir, unix.MNT_DETACH))
+			testcluster.Must(t, unix.Unmount(dir, unix.MNT_DETACH))
 		}
 	})
 	c := testcluster.New(t, brisk(testcluster.Set("log.disk.min.free.bytes", fmt.Sprint(floorBytes)))...)
 	for _, n := range c.Nodes() {
 		dir := filepath.Join(disks, fmt.Sprint(n.ID))
-		must(t, os.Mkdir(dir, 0o700))
+		testcluster.Must(t, os.Mkdir(dir, 0o700))
 		if err := unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", diskBytes)); errors.Is(err, unix.EPERM) && os.Getenv("CI") != "true" {
 			t.Skip("this needs the right to mount a tmpfs:", err)
 		} else {
-			must(t, err)
+			testcluster.Must(t, err)
 		}
 		mounted, n.Dir = append(mounted, dir), filepath.Join(dir, "data")
 	}
@@ -44,24 +44,14 @@ func startOnSmallDisks(t *testing.T) *testcluster.Cluster {
 // crowd has another program take all of a node's disk but some bytes. It returns the way back.
 func crowd(t *testing.T, n *testcluster.Node, spare int64) (relieve func()) {
 	var stat unix.Statfs_t
-	must(t, unix.Statfs(n.Dir, &stat))
+	testcluster.Must(t, unix.Statfs(n.Dir, &stat))
 	f, err := os.CreateTemp(filepath.Dir(n.Dir), "ballast")
-	must(t, err)
+	testcluster.Must(t, err)
 	defer f.Close()
 	if _, err := f.Write(make([]byte, int64(stat.Bavail)*stat.Bsize-spare)); !errors.Is(err, unix.ENOSPC) {
-		must(t, err)
+		testcluster.Must(t, err)
 	}
-	return func() { must(t, os.Remove(f.Name())) }
-}
-
-func awaitLog(t *testing.T, n *testcluster.Node, text string) {
-	t.Helper()
-	testcluster.Eventually(t, fmt.Sprintf("node %d to log %q", n.ID, text), func() error {
-		if !strings.Contains(n.Log(), text) {
-			return errors.New("it has not")
-		}
-		return nil
-	})
+	return func() { testcluster.Must(t, os.Remove(f.Name())) }
 }
 
 func highWatermark(c *testcluster.Cluster, topic string) types.Offset {
@@ -86,7 +76,7 @@ func TestAllThreeDisksFillUpAndTheRunbookFreesThem(t *testing.T) {
 	// Elections, reads and commits go on.
 	leader := c.Leader("orders", 0)
 	leader.Kill()
-	if got := run(t, c, "", "consume", "orders", "--group", "readers", "--until-end"); got != lines(0, end) {
+	if got := c.MustRun(t, "", "consume", "orders", "--group", "readers", "--until-end"); got != lines(0, end) {
 		t.Fatalf("the group got %d bytes of %d records", len(got), end)
 	}
 	leader.Start()
@@ -97,7 +87,7 @@ func TestAllThreeDisksFillUpAndTheRunbookFreesThem(t *testing.T) {
 	page.Run("highwater topic trim")
 	page.Run("highwater topic alter")
 	page.Run("echo")
-	if got := run(t, c, "", "consume", "orders", "--group", "readers", "--until-end"); !strings.HasSuffix(got, "probe\n") {
+	if got := c.MustRun(t, "", "consume", "orders", "--group", "readers", "--until-end"); !strings.HasSuffix(got, "probe\n") {
 		t.Fatalf("the group got %.100q", got)
 	}
 }
@@ -113,8 +103,8 @@ func TestTheReserveKeepsNodesAliveWhenOthersTakeEveryByte(t *testing.T) {
 		reliefs = append(reliefs, crowd(t, n, 0))
 	}
 	c.StartAll()
-	run(t, c, "", "topic", "trim", "orders", "--partition", "0", "--before", "5")
-	if got := run(t, c, "", "consume", "orders", "--group", "readers", "--until-end"); got != lines(5, 20) {
+	c.MustRun(t, "", "topic", "trim", "orders", "--partition", "0", "--before", "5")
+	if got := c.MustRun(t, "", "consume", "orders", "--group", "readers", "--until-end"); got != lines(5, 20) {
 		t.Fatalf("the group got the records %v", strings.Fields(got))
 	}
 	if result := c.Run("refused\n", "produce", "orders", "--timeout", "1s"); result.ExitCode != 1 {
@@ -132,12 +122,12 @@ func TestOneFullNodeHandsOverFallsBehindAndIsFreedByATrim(t *testing.T) {
 	c := startOnSmallDisks(t)
 	c.CreateTopic("orders", 1, 3, "segment.bytes=1MiB")
 	const before, after = 9000, 9500
-	run(t, c, lines(0, before), "produce", "orders", "--compression", "none")
+	c.MustRun(t, lines(0, before), "produce", "orders", "--compression", "none")
 	c.WaitInSync("orders")
 	full := c.Leader("orders", 0)
 	crowd(t, full, floorBytes/3)
-	awaitLog(t, full, "nearly full")
-	run(t, c, lines(before, after), "produce", "orders", "--compression", "none")
+	full.WaitLogged(t, "nearly full")
+	c.MustRun(t, lines(before, after), "produce", "orders", "--compression", "none")
 	testcluster.Eventually(t, "the full node to leave the in-sync set", func() error {
 		if p := c.Describe("orders").Partitions[0]; p.Leader == full.ID || len(p.ISR) != 2 {
 			return fmt.Errorf("node %d leads %v", p.Leader, p.ISR)
@@ -146,8 +136,8 @@ func TestOneFullNodeHandsOverFallsBehindAndIsFreedByATrim(t *testing.T) {
 	})
 
 	// The trim lies behind records that it has no room for, and the leader still has all of those.
-	run(t, c, "", "topic", "trim", "orders", "--partition", "0", "--before", fmt.Sprint(before-100))
-	awaitLog(t, full, "the disk has room again")
+	c.MustRun(t, "", "topic", "trim", "orders", "--partition", "0", "--before", fmt.Sprint(before-100))
+	full.WaitLogged(t, "the disk has room again")
 	c.WaitInSync("orders")
 	expectRecords(t, c, "orders", before-100, after)
 }

@@ -19,23 +19,6 @@ func brisk(more ...testcluster.Option) []testcluster.Option {
 		testcluster.Set("group.initial.rebalance.delay.ms", "0"), testcluster.Set("replica.lag.time.max.ms", "2s"))
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// run returns what a command of the client prints, and fails the test unless that succeeds.
-func run(t testing.TB, c *testcluster.Cluster, stdin string, args ...string) string {
-	t.Helper()
-	result := c.Run(stdin, args...)
-	if result.ExitCode != 0 {
-		t.Fatalf("%v: %v", args, result)
-	}
-	return result.Stdout
-}
-
 // lines returns the records of some offsets. Each has 1,000 bytes, and starts with its offset.
 func lines(from, to types.Offset) string {
 	var all strings.Builder
@@ -49,13 +32,13 @@ func lines(from, to types.Offset) string {
 func produce(t testing.TB, c *testcluster.Cluster, topic string, from, to types.Offset) {
 	t.Helper()
 	for ; from < to; from += 10 {
-		run(t, c, lines(from, min(to, from+10)), "produce", topic, "--compression", "none")
+		c.MustRun(t, lines(from, min(to, from+10)), "produce", topic, "--compression", "none")
 	}
 }
 
 func expectRecords(t testing.TB, c *testcluster.Cluster, topic string, from, to types.Offset) {
 	t.Helper()
-	if got := run(t, c, "", "consume", topic, "--until-end"); got != lines(from, to) {
+	if got := c.MustRun(t, "", "consume", topic, "--until-end"); got != lines(from, to) {
 		t.Fatalf("got the records %v, want those from %d to %d", strings.Fields(got), from, to)
 	}
 }

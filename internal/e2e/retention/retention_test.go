@@ -13,16 +13,16 @@ func TestRetentionBySizeThenByAge(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, brisk()...)
 	c.CreateTopic("logs", 1, 3, "segment.bytes=8KiB", "retention.bytes=30000")
-	run(t, c, "", "group", "reset", "readers", "--topic", "logs", "--to", "beginning")
+	c.MustRun(t, "", "group", "reset", "readers", "--topic", "logs", "--to", "beginning")
 	produce(t, c, "logs", 0, 100)
 	expectRecords(t, c, "logs", awaitLogStart(t, c, "logs", 61, 71), 100)
 	awaitShrunk(t, "logs-0", 60_000, c.Nodes()...)
-	run(t, c, "", "consume", "logs", "--group", "readers", "--until-end")
+	c.MustRun(t, "", "consume", "logs", "--group", "readers", "--until-end")
 
-	run(t, c, "", "topic", "alter", "logs", "--set", "retention.ms=100")
+	c.MustRun(t, "", "topic", "alter", "logs", "--set", "retention.ms=100")
 	awaitLogStart(t, c, "logs", 100, 100)
 	awaitShrunk(t, "logs-0", 4000, c.Nodes()...)
-	run(t, c, "", "topic", "alter", "logs", "--unset", "retention.ms")
+	c.MustRun(t, "", "topic", "alter", "logs", "--unset", "retention.ms")
 	c.KillAll()
 	c.StartAll()
 	expectRecords(t, c, "logs", 100, 100)
@@ -37,8 +37,8 @@ func TestRetentionWaitsForItsGroupsUpToTheLimit(t *testing.T) {
 	c := testcluster.Start(t, brisk()...)
 	c.CreateTopic("jobs", 1, 3, "segment.bytes=8KiB", "retention.ms=1", "retention.groups=fast,slow", "retention.groups.max.bytes=50000")
 	produce(t, c, "jobs", 0, 40)
-	run(t, c, "", "consume", "jobs", "--group", "fast", "--until-end")
-	if got := run(t, c, "", "consume", "jobs", "--group", "slow", "--max", "15"); got != lines(0, 15) {
+	c.MustRun(t, "", "consume", "jobs", "--group", "fast", "--until-end")
+	if got := c.MustRun(t, "", "consume", "jobs", "--group", "slow", "--max", "15"); got != lines(0, 15) {
 		t.Fatalf("the slow group got the records %v", strings.Fields(got))
 	}
 	awaitLogStart(t, c, "jobs", 15, 15)
@@ -56,8 +56,8 @@ func TestANodeThatReturnsBehindTheLogStartCatchesUp(t *testing.T) {
 	away, others := c.Node(1), c.Others(c.Node(1))
 	away.Kill()
 	produce(t, c, "logs", 10, 80)
-	run(t, c, "", "consume", "logs", "--group", "readers", "--max", "57")
-	run(t, c, "", "topic", "trim", "logs", "--partition", "0", "--before", "55")
+	c.MustRun(t, "", "consume", "logs", "--group", "readers", "--max", "57")
+	c.MustRun(t, "", "topic", "trim", "logs", "--partition", "0", "--before", "55")
 	awaitShrunk(t, "logs-0", 40_000, others...)
 
 	away.Start()
@@ -73,7 +73,7 @@ func TestANodeThatReturnsBehindTheLogStartCatchesUp(t *testing.T) {
 		awaitRebuilt(t, c)
 	}
 	expectRecords(t, c, "logs", 55, 80)
-	if got := run(t, c, "", "consume", "logs", "--group", "readers", "--until-end"); got != lines(57, 80) {
+	if got := c.MustRun(t, "", "consume", "logs", "--group", "readers", "--until-end"); got != lines(57, 80) {
 		t.Fatalf("the group got the records %v", strings.Fields(got))
 	}
 }
@@ -83,7 +83,7 @@ func awaitRebuilt(t testing.TB, c *testcluster.Cluster) {
 	t.Helper()
 	testcluster.Eventually(t, "every replica to be rebuilt", func() error {
 		for _, n := range c.Nodes() {
-			status := run(t, c, "", "cluster", "status", "--format", "json", "--brokers", n.Addr)
+			status := c.MustRun(t, "", "cluster", "status", "--format", "json", "--brokers", n.Addr)
 			compact := strings.Join(strings.Fields(status), "")
 			if !strings.Contains(compact, `"under_replicated_partitions":0`) || strings.Contains(compact, `"metadata_voter":false`) {
 				return fmt.Errorf("node %d says %s", n.ID, compact)
@@ -110,8 +110,8 @@ func TestTheRetentionRunbook(t *testing.T) {
 	page.Run("highwater topic describe orders")
 
 	page.Run("highwater topic alter jobs")
-	run(t, c, "", "consume", "jobs", "--group", "billing", "--until-end")
-	run(t, c, "", "consume", "jobs", "--group", "audit", "--max", "12")
+	c.MustRun(t, "", "consume", "jobs", "--group", "billing", "--until-end")
+	c.MustRun(t, "", "consume", "jobs", "--group", "audit", "--max", "12")
 	awaitLogStart(t, c, "jobs", 12, 12)
 	page.Until("highwater group describe", "audit", "billing")
 }
