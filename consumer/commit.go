@@ -148,17 +148,8 @@ func (s *shard) admitCommit(g *group, now time.Time, r *CommitRequest, o *order,
 	if err := check(now, r.Identity, r.Generation); err != nil && !restoring {
 		return err
 	}
-	added := 0
-	for _, it := range o.items {
-		if !g.has(it.Partition) {
-			added++
-		}
-	}
-	if added > 0 {
-		if added*partitionOverhead > s.spare() {
-			return ErrTooManyGroups
-		}
-		s.store.Changed(g)
+	if err := s.makeRoom(g, o.items); err != nil {
+		return err
 	}
 	if o.action == actionStage && !g.transactional {
 		g.transactional = true
@@ -175,6 +166,31 @@ func (s *shard) admitCommit(g *group, now time.Time, r *CommitRequest, o *order,
 		g.partitions[it.Partition] = struct{}{}
 		it.mustWrite = g.send(it.Partition, o.fence.Sequence)
 	}
+	return nil
+}
+
+// makeRoom refuses offsets for which the shard has no room. One that takes no more than before
+// always fits. The caller holds mu, and adds the partitions to the group.
+func (s *shard) makeRoom(g *group, items []*item) error {
+	added, metadataBytes := 0, g.metadataBytes
+	for _, it := range items {
+		if !g.has(it.Partition) {
+			added++
+		}
+		metadataBytes = max(metadataBytes, roomFor(it.committed.Metadata))
+	}
+	forPartitions := added * g.offsetBytes(g.metadataBytes)
+	forMetadata := (len(g.partitions) + added) * (metadataBytes - g.metadataBytes)
+	switch {
+	case added == 0 && forMetadata == 0:
+		return nil
+	case forPartitions > s.spare():
+		return ErrTooManyGroups
+	case forPartitions+forMetadata > s.spare():
+		return ErrNoRoomForMetadata
+	}
+	g.metadataBytes = metadataBytes
+	s.store.Changed(g)
 	return nil
 }
 

@@ -257,3 +257,33 @@ func TestTheNumberOfGroupsIsLimited(t *testing.T) {
 		f.Is(third.commit(10), nil)
 	}, func(s *settings.Node) { s.MaxGroups = 2 })
 }
+
+func TestTheMetadataOfAllCommitsHasALimit(t *testing.T) {
+	scenario(t, func(f *fake) {
+		commit := func(node types.NodeID, group string, metadataBytes int) error {
+			r := CommitRequest{Group: group, Generation: -1, Offsets: map[TopicPartition]fsm.Committed{
+				orders(0): {Offset: 1, Metadata: strings.Repeat("x", metadataBytes)},
+			}}
+			return f.coordinators[node].Commit(f.Context(), r)[orders(0)]
+		}
+		// leave fills the shard but for so many bytes.
+		leave := func(node types.NodeID, spare int) {
+			s, err := f.coordinators[node].shardOf(f.Context(), "g")
+			f.Is(err, nil)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.bytes += s.spare() - spare
+		}
+		f.Is(commit(1, "g", 1000), nil)
+		leave(1, 1024)
+		f.Is(commit(1, "g", 2049), ErrNoRoomForMetadata)
+		f.Is(commit(1, "g", 2048), nil)
+		f.Is(commit(1, "other", 0), ErrTooManyGroups)
+
+		f.Elect(f.Shard, 2)
+		f.Is(commit(2, "g", 0), nil)
+		leave(2, 0)
+		f.Is(commit(2, "g", 2048), nil)
+		f.Is(commit(2, "g", 2049), ErrNoRoomForMetadata)
+	})
+}

@@ -3,6 +3,7 @@ package consumer
 import (
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 const (
 	// keyPrefix sets groups apart from what other coordinators keep in a shard's table.
 	keyPrefix     = "group/"
-	recordVersion = 2
+	recordVersion = 3
 
 	// What a group and one of its partitions count for against maxShardBytes.
 	groupOverhead     = 512
@@ -34,6 +35,8 @@ type group struct {
 	deleting    bool                         // the group counts as gone, and its offsets are being removed
 	// transactional is set for good by the first staged offset, so that expiry looks for such offsets.
 	transactional bool
+	// metadataBytes is at least the longest metadata that the group has committed. It only grows.
+	metadataBytes int
 
 	coordination.Versions
 	loaded  bool // an earlier term stored the record
@@ -70,7 +73,21 @@ func (g *group) blank() bool { return !g.loaded && g.Unchanged() && g.members.Va
 func (g *group) exists() bool { return !g.blank() && !g.deleting }
 
 func (g *group) size() int {
-	return groupOverhead + len(g.name) + g.members.Bytes() + len(g.partitions)*partitionOverhead
+	return groupOverhead + len(g.name) + g.members.Bytes() + len(g.partitions)*g.offsetBytes(g.metadataBytes)
+}
+
+// offsetBytes is what one offset counts for. Its partition's replicas keep it, with the group's name,
+// but only here can a total be known.
+func (g *group) offsetBytes(metadataBytes int) int {
+	return partitionOverhead + len(g.name) + metadataBytes
+}
+
+// roomFor rounds a length of metadata up to a power of two, so that a group's record seldom changes for it.
+func roomFor(metadata string) int {
+	if metadata == "" {
+		return 0
+	}
+	return 1 << bits.Len(uint(len(metadata)-1))
 }
 
 func (g *group) has(p types.RaftGroup) bool {
@@ -122,6 +139,7 @@ func (g *group) encode() []byte {
 	w.Byte(recordVersion)
 	w.Bool(g.deleting)
 	w.Bool(g.transactional)
+	w.Int(int64(g.metadataBytes))
 	w.Int(max(g.activeUntil.UnixMilli(), g.lastActive.UnixMilli()))
 	coordination.EncodePartitions(&w, slices.Sorted(maps.Keys(g.partitions)))
 	g.members.Encode(&w)
@@ -133,7 +151,7 @@ func decodeGroup(name string, record []byte, config membership.Config, now time.
 	if version := r.Byte(); version != recordVersion {
 		return nil, fmt.Errorf("it has format %d, and this version of Highwater reads %d", version, recordVersion)
 	}
-	deleting, transactional, activeUntil := r.Bool(), r.Bool(), time.UnixMilli(r.Int())
+	deleting, transactional, metadataBytes, activeUntil := r.Bool(), r.Bool(), int(r.Int32()), time.UnixMilli(r.Int())
 	partitions := map[types.RaftGroup]struct{}{}
 	for _, p := range coordination.DecodePartitions(r) {
 		partitions[p] = struct{}{}
@@ -144,7 +162,7 @@ func decodeGroup(name string, record []byte, config membership.Config, now time.
 	}
 	g := newGroup(name, members)
 	g.deleting, g.activeUntil, g.partitions = deleting, activeUntil, partitions
-	g.loaded, g.transactional = true, transactional
+	g.loaded, g.transactional, g.metadataBytes = true, transactional, metadataBytes
 	if g.lastActive = now; activeUntil.Before(now) {
 		g.lastActive = activeUntil
 	}

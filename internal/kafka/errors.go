@@ -84,6 +84,7 @@ var errorCodes = []struct {
 	{consumer.ErrGroupNotEmpty, kerr.NonEmptyGroup},
 	{consumer.ErrSubscribed, kerr.GroupSubscribedToTopic},
 	{consumer.ErrMetadataTooLarge, kerr.OffsetMetadataTooLarge},
+	{consumer.ErrNoRoomForMetadata, kerr.OffsetMetadataTooLarge},
 	{consumer.ErrTooManyGroups, kerr.PolicyViolation},
 	{consumer.ErrUnstable, kerr.UnstableOffsetCommit},
 
