@@ -32,6 +32,8 @@ type Node struct {
 	MaxDecompressedBytes int64
 	FetchMaxBytes        int64
 	MaxConnections       int
+	MaxConnectionsPerIP  int
+	HandshakeTimeout     time.Duration
 	ConnectionsMaxIdle   time.Duration
 
 	Console          bool
@@ -206,6 +208,16 @@ var ownTable = table[Node]{
 		key: "max.connections", initial: "10000",
 		doc:  "The most client connections at once.",
 		bind: func(n *Node) value { return count(&n.MaxConnections, 1, math.MaxInt32) },
+	},
+	{
+		key: "max.connections.per.ip", initial: "5000",
+		doc:  "The most client connections from one IP address.",
+		bind: func(n *Node) value { return count(&n.MaxConnectionsPerIP, 1, math.MaxInt32) },
+	},
+	{
+		key: "connections.max.handshake.ms", initial: "10s",
+		doc:  "How long a new client connection may take over its TLS handshake and its login together.",
+		bind: func(n *Node) value { return millis(&n.HandshakeTimeout, 100*time.Millisecond, time.Hour) },
 	},
 	{
 		key: "connections.max.idle.ms", initial: "10m",
