@@ -37,6 +37,8 @@ type Command struct {
 	Revive       []Revive          `json:"revive,omitempty"`
 	BeginEra     *types.Generation `json:"begin_era,omitempty"`
 
+	AlterAccess *AlterAccess `json:"alter_access,omitempty"`
+
 	// Barrier changes nothing. A node that has applied it has every change that was made before.
 	Barrier bool `json:"barrier,omitempty"`
 }
@@ -84,7 +86,7 @@ type DeleteTopic struct {
 
 // Apply returns the state that follows from a command, or a *RefusalError.
 func (s *State) Apply(c Command) (*State, error) {
-	next := &State{nodes: slices.Clone(s.nodes), removed: s.removed, topics: slices.Clone(s.topics), lastSerial: s.lastSerial, era: s.era}
+	next := &State{nodes: slices.Clone(s.nodes), removed: s.removed, topics: slices.Clone(s.topics), lastSerial: s.lastSerial, era: s.era, policy: s.policy}
 	d := draft{State: next, base: s}
 	var err error
 	switch {
@@ -118,6 +120,8 @@ func (s *State) Apply(c Command) (*State, error) {
 		err = each(c.Revive, d.revive)
 	case c.BeginEra != nil:
 		d.beginEra(*c.BeginEra)
+	case c.AlterAccess != nil:
+		next.policy, err = c.AlterAccess.apply(s.Policy())
 	case c.Barrier:
 		return s, nil
 	default:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"highwater/internal/access"
 	"highwater/internal/types"
 )
 
@@ -18,6 +19,7 @@ type savedState struct {
 	Era        types.Generation  `json:"era,omitempty"`
 	Topics     []*Topic          `json:"topics"`
 	LastSerial types.TopicSerial `json:"last_serial"`
+	Access     access.Records    `json:"access,omitzero"`
 }
 
 // Encode returns the command as the metadata log holds it.
@@ -33,7 +35,7 @@ func DecodeCommand(data []byte) (Command, error) {
 
 // Checkpoint encodes the state.
 func (s *State) Checkpoint() ([]byte, error) {
-	return encode(savedState{Nodes: s.nodes, Removed: s.removed, Era: s.era, Topics: s.topics, LastSerial: s.lastSerial})
+	return encode(savedState{Nodes: s.nodes, Removed: s.removed, Era: s.era, Topics: s.topics, LastSerial: s.lastSerial, Access: s.Policy().Records})
 }
 
 // Restore is the inverse of State.Checkpoint.
@@ -50,6 +52,7 @@ func Restore(checkpoint []byte) (*State, error) {
 		last = t.Serial
 	}
 	s := &State{nodes: saved.Nodes, removed: saved.Removed, era: saved.Era, topics: saved.Topics, lastSerial: saved.LastSerial}
+	s.policy = access.NewPolicy(saved.Access)
 	s.index()
 	return s, nil
 }

@@ -21,11 +21,15 @@ var (
 	ErrUnsafe                   = errors.New("unsafe change")
 	ErrElectionNotNeeded        = errors.New("election not needed")
 	ErrPreferredUnavailable     = errors.New("preferred leader unavailable")
+	ErrUnknownUser              = errors.New("unknown user")
+	ErrInvalidAccess            = errors.New("invalid user, rule or quota")
+	ErrAccessLimit              = errors.New("too many users, rules or quotas")
 )
 
 var refusalKinds = []error{
 	ErrTopicExists, ErrUnknownTopic, ErrInvalidTopic, ErrInvalidPartitions, ErrInvalidReplicationFactor, ErrInvalidAssignment,
 	ErrUnknownNode, ErrOutdated, ErrNoMove, ErrUnsafe, ErrElectionNotNeeded, ErrPreferredUnavailable,
+	ErrUnknownUser, ErrInvalidAccess, ErrAccessLimit,
 }
 
 // RefusalError says, in words fit for a user, why a command changed nothing.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"highwater/internal/access"
 	"highwater/internal/types"
 )
 
@@ -36,6 +37,7 @@ type State struct {
 	topics     []*Topic       // by serial
 	lastSerial types.TopicSerial
 	era        types.Generation
+	policy     *access.Policy // nil is an empty one
 
 	// Derived from topics by index.
 	listed     []*Topic // by name, without internal ones

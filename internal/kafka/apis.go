@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/access"
 	"highwater/internal/tally"
 	"highwater/internal/units"
 )
@@ -73,6 +74,8 @@ type call struct {
 	clientID string
 	// host is the client's address without the port.
 	host string
+	// principal is who sent the request.
+	principal access.Principal
 	// size is the length of the frame, into which the request's byte slices point.
 	size int
 	// records pays for the batches in a reply. It is settled once the reply is written.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/access"
 )
 
 const (
@@ -28,6 +30,7 @@ type conn struct {
 	socket   net.Conn
 	in       *bufio.Reader
 	host     string
+	session  session
 	memory   *wallet
 	pipeline pipeline
 	// lastReply is when a reply was last written, in Unix nanoseconds.
@@ -51,6 +54,7 @@ type request struct {
 func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	c := &conn{server: s, socket: socket, in: bufio.NewReaderSize(socket, readBufferBytes), memory: s.memory.newWallet()}
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
+	c.session.principal = access.Anonymous(c.host)
 	c.reading, c.stopReading = context.WithCancelCause(ctx)
 	c.replying, c.stopReplying = context.WithCancel(context.WithoutCancel(ctx))
 	woundDown := make(chan struct{})
@@ -200,7 +204,7 @@ func (c *conn) readRequest(p prefix, frames *account) (request, error) {
 	if err := req.body.ReadFrom(o.body); err != nil {
 		return request{}, fmt.Errorf("%w: %s: %w", errBadRequest, p, err)
 	}
-	req.call = call{clientID: string(o.clientID), host: c.host, size: p.size, records: &c.memory[forRecords]}
+	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, size: p.size, records: &c.memory[forRecords]}
 	return req, nil
 }
 

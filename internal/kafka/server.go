@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"highwater/consumer"
+	"highwater/internal/access"
 	"highwater/internal/cluster"
 	"highwater/internal/coordination"
 	"highwater/internal/monitor"
@@ -38,6 +39,7 @@ type Config struct {
 	Groups       *consumer.Coordinator
 	Transactions *transaction.Coordinator
 	Monitor      *monitor.Monitor
+	Guard        *access.Guard
 	Settings     settings.Node
 	Logger       hclog.Logger
 }
@@ -49,6 +51,7 @@ type Server struct {
 	transactions *transaction.Coordinator
 	groups       *consumer.Coordinator
 	monitor      *monitor.Monitor
+	guard        *access.Guard
 	settings     settings.Node
 	logger       hclog.Logger
 	apis         []api
@@ -72,6 +75,7 @@ func NewServer(c Config) *Server {
 		transactions:   c.Transactions,
 		groups:         c.Groups,
 		monitor:        c.Monitor,
+		guard:          c.Guard,
 		settings:       c.Settings,
 		logger:         c.Logger,
 		memory:         newBudgets(c.Settings),
