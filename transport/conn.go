@@ -6,10 +6,10 @@ import (
 	"net"
 	"runtime"
 	"sync"
-	"syscall"
 	"time"
 
 	"highwater/internal/notify"
+	"highwater/internal/tlsnet"
 )
 
 const (
@@ -23,7 +23,6 @@ const (
 // that queue up meanwhile leave in one write. Senders bound the queue by waiting for their replies.
 type conn struct {
 	raw    net.Conn
-	socket syscall.RawConn // nil if raw has none
 	ctx    context.Context // ends with the connection
 	cancel context.CancelCauseFunc
 	wake   chan struct{}
@@ -36,9 +35,6 @@ type conn struct {
 
 func newConn(ctx context.Context, raw net.Conn) *conn {
 	c := &conn{raw: raw, wake: make(chan struct{}, 1)}
-	if tcp, ok := raw.(*net.TCPConn); ok {
-		c.socket, _ = tcp.SyscallConn() // without it, writeLoop writes all
-	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	context.AfterFunc(c.ctx, func() { _ = raw.Close() })
 	return c
@@ -63,7 +59,7 @@ func (c *conn) run(read func(*bufio.Reader) error) error {
 func (c *conn) send(frame [][]byte, alone bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if alone && c.socket != nil && !c.writing && len(c.queue) == 0 && totalSize(frame) <= maxPromptBytes {
+	if alone && !c.writing && len(c.queue) == 0 && totalSize(frame) <= maxPromptBytes {
 		if frame = c.tryWrite(frame); frame == nil {
 			return
 		}
@@ -79,14 +75,13 @@ func (c *conn) tryWrite(frame [][]byte) (rest [][]byte) {
 	for _, part := range frame {
 		b = append(b, part...)
 	}
-	var n int
-	_ = c.socket.Control(func(fd uintptr) { n, _ = syscall.Write(int(fd), b) })
-	if n == len(b) {
+	unsent, done := tlsnet.TryWrite(c.raw, b)
+	if done {
 		c.scratch = b
 		return nil
 	}
 	c.scratch = nil
-	return [][]byte{b[max(n, 0):]}
+	return [][]byte{unsent}
 }
 
 func (c *conn) writeLoop() error {
@@ -115,7 +110,7 @@ func (c *conn) writeQueued() error {
 	if err := c.raw.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
 	}
-	if _, err := parts.WriteTo(c.raw); err != nil {
+	if _, err := tlsnet.WriteBuffers(c.raw, &parts); err != nil {
 		return err
 	}
 	c.mu.Lock()

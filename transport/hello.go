@@ -1,13 +1,12 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"time"
+	"slices"
 
+	"highwater/internal/tlsnet"
 	"highwater/internal/types"
 	"highwater/internal/wire"
 )
@@ -93,8 +92,7 @@ func decodeMember(r *wire.Reader) types.Member {
 
 func writeHello(w io.Writer, self Identity, l lane) error {
 	h := hello{oldest: oldestProtocol, newest: newestProtocol, lane: l, Identity: self}
-	parts := append(net.Buffers{[]byte(magic)}, encodeFrame(kindHello, 0, h.encode())...)
-	_, err := parts.WriteTo(w)
+	_, err := w.Write(slices.Concat(append([][]byte{[]byte(magic)}, encodeFrame(kindHello, 0, h.encode())...)...))
 	return err
 }
 
@@ -104,6 +102,9 @@ func readHello(r io.Reader) (hello, error) {
 	var start [len(magic)]byte
 	if _, err := io.ReadFull(r, start[:]); err != nil {
 		return hello{}, err
+	}
+	if tlsnet.IsAlert(start[:]) {
+		return hello{}, tlsnet.ErrUnwantedTLS
 	}
 	if string(start[:]) != magic {
 		return hello{}, errNotAPeer
@@ -131,37 +132,4 @@ func admit(self Identity, other hello) error {
 		return fmt.Errorf("it has this node's id, %d", self.Node)
 	}
 	return nil
-}
-
-// dial connects and shakes hands, within the timeout.
-func dial(ctx context.Context, address string, self Identity, l lane, timeout time.Duration) (net.Conn, hello, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	c, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, hello{}, err
-	}
-	keep := context.AfterFunc(ctx, func() { _ = c.Close() })
-	var other hello
-	if err = writeHello(c, self, l); err == nil {
-		other, err = readHello(c)
-	}
-	if !keep() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		_ = c.Close()
-		return nil, hello{}, fmt.Errorf("handshake with %s: %w", address, err)
-	}
-	return c, other, nil
-}
-
-// Identify asks the node at an address who it is, whichever cluster either side belongs to.
-func (m *Mesh) Identify(ctx context.Context, address string) (Identity, error) {
-	c, other, err := dial(ctx, address, m.Self(), laneNone, m.sessionTimeout)
-	if err != nil {
-		return Identity{}, err
-	}
-	_ = c.Close() // nothing is left to send
-	return other.Identity, nil
 }

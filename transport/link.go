@@ -65,7 +65,7 @@ func (l *link) run(ctx context.Context) {
 func (l *link) connect(ctx context.Context) error {
 	m := l.peer.mesh
 	self, address := m.Self(), l.peer.currentAddress()
-	raw, other, err := dial(ctx, address, self, l.lane, m.sessionTimeout)
+	raw, other, err := m.dial(ctx, address, self, l.lane)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,8 @@ import (
 
 	"highwater/internal/diskspace"
 	"highwater/internal/notify"
+	"highwater/internal/pki"
+	"highwater/internal/tlsnet"
 	"highwater/internal/types"
 )
 
@@ -21,6 +23,8 @@ import (
 type Config struct {
 	Self     Identity
 	Listener net.Listener // the Mesh closes it
+	// Credentials, unless nil, put TLS on every connection. Each side must then have the certificate of the node in its hello.
+	Credentials *pki.Credentials
 	// ElectionTimeout is how long a follower waits for a silent leader, and a leader for a silent majority.
 	ElectionTimeout time.Duration
 	// SessionTimeout is how long a peer may stay silent before it counts as down.
@@ -37,6 +41,8 @@ type Mesh struct {
 	beatInterval    time.Duration
 	disk            *diskspace.Watcher
 	logger          hclog.Logger
+	credentials     *pki.Credentials
+	port            *tlsnet.Port
 	changed         notify.Signal
 	changes         atomic.Uint64       // rises after any endpoint has come, gone or changed
 	allowance       atomic.Int64        // a duration; see allowForLag
@@ -66,6 +72,8 @@ func NewMesh(c Config) *Mesh {
 		beatInterval:    min(c.ElectionTimeout/10, 100*time.Millisecond),
 		disk:            c.Disk,
 		logger:          c.Logger,
+		credentials:     c.Credentials,
+		port:            &tlsnet.Port{Name: "peer", TLS: c.Credentials.ForPeers(), HandshakeTime: c.SessionTimeout, Logger: c.Logger},
 		elections:       semaphore.NewWeighted(maxElections),
 		bereaved:        make(chan struct{}, 1),
 		self:            c.Self,
@@ -76,7 +84,7 @@ func NewMesh(c Config) *Mesh {
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	context.AfterFunc(m.ctx, func() { _ = c.Listener.Close() })
-	m.running.Go(func() { m.acceptLoop(c.Listener) })
+	m.running.Go(func() { m.acceptLoop(m.port.Listen(c.Listener)) })
 	m.running.Go(func() { m.watch(m.ctx) })
 	return m
 }

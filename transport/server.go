@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"highwater/internal/notify"
+	"highwater/internal/pki"
+	"highwater/internal/tlsnet"
 	"highwater/internal/types"
 )
 
@@ -55,6 +57,9 @@ func (m *Mesh) acceptLoop(l net.Listener) {
 func (m *Mesh) serveConn(raw net.Conn) error {
 	c := newConn(m.ctx, raw)
 	defer c.cancel(nil)
+	if err := tlsnet.Handshake(c.ctx, raw); err != nil {
+		return err
+	}
 	other, err := m.greet(raw)
 	if err != nil {
 		return err
@@ -100,12 +105,17 @@ func (m *Mesh) serveConn(raw net.Conn) error {
 }
 
 // greet answers a hello even from a node that it then refuses, so that the other side can say why.
+// Only one that is not who it claims to be learns nothing.
 func (m *Mesh) greet(raw net.Conn) (hello, error) {
 	if err := raw.SetDeadline(time.Now().Add(m.sessionTimeout)); err != nil {
 		return hello{}, err
 	}
 	other, err := readHello(raw)
 	if err != nil {
+		return hello{}, err
+	}
+	if err := pki.CheckPeer(tlsnet.State(raw), other.Node); err != nil {
+		m.port.Refused(raw.RemoteAddr(), err)
 		return hello{}, err
 	}
 	self := m.Self()

@@ -7,12 +7,14 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"highwater/internal/tlsnet"
 )
 
 // maxVisitBytes bounds a visit's question, and its answer.
 const maxVisitBytes = 16 << 10
 
-// Reception answers a visit. The visitor is who it says that it is, which nobody has checked.
+// Reception answers a visit. Of what the visitor says of itself, TLS vouches for the id, and nothing for the rest.
 type Reception func(ctx context.Context, visitor Identity, question []byte) ([]byte, error)
 
 // Receive answers visits from now on.
@@ -26,7 +28,7 @@ func (m *Mesh) Receive(r Reception) {
 // connection, that needs no common cluster and replaces no other. So a node can ask to be let in
 // without disturbing a member that has its id.
 func (m *Mesh) Visit(ctx context.Context, address string, question []byte) (Identity, []byte, error) {
-	c, other, err := dial(ctx, address, m.Self(), laneNone, m.sessionTimeout)
+	c, other, err := m.dial(ctx, address, m.Self(), laneNone)
 	if err != nil {
 		return Identity{}, nil, err
 	}
@@ -66,9 +68,9 @@ func (m *Mesh) serveVisit(ctx context.Context, c net.Conn, visitor Identity) err
 	return writeFrame(c, kindReply, answer)
 }
 
-func writeFrame(w io.Writer, kind frameKind, body []byte) error {
+func writeFrame(c net.Conn, kind frameKind, body []byte) error {
 	parts := net.Buffers(encodeFrame(kind, 0, body))
-	_, err := parts.WriteTo(w)
+	_, err := tlsnet.WriteBuffers(c, &parts)
 	return err
 }
 

@@ -17,6 +17,7 @@ import (
 	"highwater/internal/datadir"
 	"highwater/internal/diskspace"
 	"highwater/internal/notify"
+	"highwater/internal/pki"
 	"highwater/internal/raftgroup"
 	"highwater/internal/settings"
 	"highwater/internal/throttle"
@@ -31,6 +32,8 @@ import (
 type Config struct {
 	Dir      *datadir.Dir
 	Listener net.Listener // for peers; the Cluster closes it
+	// Credentials, unless nil, put mutual TLS between the nodes.
+	Credentials *pki.Credentials
 	// Address and PeerAddress are where clients and peers reach this node.
 	Address, PeerAddress string
 	Rack                 string
@@ -93,6 +96,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 			Founders: c.dir.Identity.Founders, Address: config.Address, PeerAddress: config.PeerAddress, Rack: config.Rack,
 		},
 		Listener:        config.Listener,
+		Credentials:     config.Credentials,
 		Disk:            c.disk,
 		ElectionTimeout: c.settings.ElectionTimeout,
 		SessionTimeout:  c.settings.SessionTimeout,

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/internal/access"
+	"highwater/internal/tlsnet"
 )
 
 const (
@@ -52,6 +53,9 @@ type request struct {
 }
 
 func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
+	if tlsnet.Handshake(ctx, socket) != nil {
+		return // it is logged and closed
+	}
 	c := &conn{server: s, socket: socket, in: bufio.NewReaderSize(socket, readBufferBytes), memory: s.memory.newWallet()}
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 	c.session.principal = access.Anonymous(c.host)

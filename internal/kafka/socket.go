@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"highwater/internal/tlsnet"
 )
 
 // A transfer is judged once a tick. It may be slow, unless it holds memory that others wait for.
@@ -82,7 +84,7 @@ func (c *conn) readFull(into []byte) error {
 
 func (c *conn) write(frame net.Buffers) error {
 	defer func() { c.lastReply.Store(time.Now().UnixNano()) }()
-	return c.transfer(c.replying, c.socket.SetWriteDeadline, func() (int64, error) { return frame.WriteTo(c.socket) })
+	return c.transfer(c.replying, c.socket.SetWriteDeadline, func() (int64, error) { return tlsnet.WriteBuffers(c.socket, &frame) })
 }
 
 // transfer calls move, which goes on where it stopped, until it ends other than by its deadline.
@@ -151,10 +153,8 @@ func (c *conn) watch(ctx context.Context, interrupt func()) {
 // close ends the connection. Closing a socket that has unread input resets it, which discards
 // replies still on their way, so after a recent reply the client gets a tick to close first.
 func (c *conn) close() {
-	if tcp, ok := c.socket.(*net.TCPConn); ok && time.Since(time.Unix(0, c.lastReply.Load())) < tick {
-		_ = tcp.CloseWrite()
-		_ = tcp.SetReadDeadline(time.Now().Add(tick))
-		_, _ = io.Copy(io.Discard, tcp)
+	if time.Since(time.Unix(0, c.lastReply.Load())) < tick {
+		tlsnet.Linger(c.socket, tick)
 	}
 	_ = c.socket.Close()
 }

@@ -15,6 +15,7 @@ import (
 
 	"highwater/internal/cluster"
 	"highwater/internal/monitor"
+	"highwater/internal/pki"
 	"highwater/internal/tally"
 )
 
@@ -48,6 +49,7 @@ type Exporter struct {
 	config  Config
 	process *prometheus.Registry
 	node    atomic.Pointer[Node]
+	tls     atomic.Pointer[pki.Credentials]
 }
 
 // New returns an Exporter with no Node attached.
@@ -64,9 +66,13 @@ func New(c Config) *Exporter {
 // Attach adds a node's figures to the scrapes from now on, or with nil takes them out.
 func (e *Exporter) Attach(n *Node) { e.node.Store(n) }
 
+// Watch adds the figures of a node's certificate, unless it has none.
+func (e *Exporter) Watch(c *pki.Credentials) { e.tls.Store(c) }
+
 func (e *Exporter) gather() ([]*dto.MetricFamily, error) {
 	var p page
 	p.gauge("highwater_ready", "1 while the node serves clients, as /readyz says.").add(oneIf(e.config.Ready()))
+	p.certificate(e.tls.Load())
 	if n := e.node.Load(); n != nil {
 		p.membership(n.Cluster)
 		p.clients(n.Clients)

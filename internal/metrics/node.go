@@ -5,6 +5,7 @@ import (
 
 	"highwater/internal/admin"
 	"highwater/internal/cluster"
+	"highwater/internal/pki"
 	"highwater/internal/tally"
 	"highwater/internal/version"
 )
@@ -17,6 +18,15 @@ func (p *page) membership(c *cluster.Cluster) {
 		if n.ID != c.Self() {
 			up.add(oneIf(c.Up(n.ID)), numberLabel("node_id", n.ID))
 		}
+	}
+}
+
+func (p *page) certificate(c *pki.Credentials) {
+	expiry := p.gauge("highwater_tls_certificate_expiry_timestamp_seconds", "When the node's certificate expires, or its authority's if that is sooner.")
+	stale := p.gauge("highwater_tls_reload_failing", "1 while the TLS files cannot be loaded, and the node uses what they held before.")
+	if c != nil {
+		expiry.add(c.Expiry().Unix())
+		stale.add(oneIf(c.Stale()))
 	}
 }
 

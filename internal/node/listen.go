@@ -7,7 +7,15 @@ import (
 	"net"
 	"strconv"
 	"syscall"
+	"time"
+
+	"highwater/internal/pki"
+	"highwater/internal/tlsnet"
 )
+
+const handshakeTime = 10 * time.Second
+
+const useHTTPS = "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port speaks TLS. Use https://.\n"
 
 // listeners are a node's three ports. They are all taken before anything starts, so that a port in
 // use is reported at once.
@@ -15,7 +23,8 @@ type listeners struct {
 	client, peer, http net.Listener
 }
 
-func listen(c Config) (ls listeners, err error) {
+// listen leaves the peer port's TLS to the mesh, which also dials.
+func listen(c Config, credentials *pki.Credentials) (ls listeners, err error) {
 	if ls.client, err = listenOn(c.Listen, "--listen"); err == nil {
 		if ls.peer, err = listenOn(c.PeerListen, "--peer-listen"); err == nil {
 			ls.http, err = listenOn(c.HTTPListen, "--http-listen")
@@ -23,8 +32,12 @@ func listen(c Config) (ls listeners, err error) {
 	}
 	if err != nil {
 		ls.close()
+		return ls, err
 	}
-	return ls, err
+	client := &tlsnet.Port{Name: "client", TLS: credentials.ForClients(), HandshakeTime: handshakeTime, Logger: c.Logger}
+	web := &tlsnet.Port{Name: "http", TLS: credentials.ForClients(), HandshakeTime: handshakeTime, PlainReply: useHTTPS, Logger: c.Logger}
+	ls.client, ls.http = client.Listen(ls.client), web.Listen(ls.http)
+	return ls, nil
 }
 
 func listenOn(address, flag string) (net.Listener, error) {

@@ -19,6 +19,7 @@ import (
 	"highwater/internal/kafka"
 	"highwater/internal/metrics"
 	"highwater/internal/monitor"
+	"highwater/internal/pki"
 	"highwater/internal/settings"
 	"highwater/internal/transaction"
 	"highwater/internal/types"
@@ -38,6 +39,12 @@ type Config struct {
 	// Join, in place of Peers, holds the peer addresses of members of a cluster to join.
 	Join []string
 
+	TLS pki.Files
+	// Auth makes clients prove who they are, and obey the access rules.
+	Auth bool
+	// Insecure lets the node listen beyond loopback without TLS or Auth.
+	Insecure bool
+
 	Settings settings.Node
 	Logger   hclog.Logger
 }
@@ -47,14 +54,25 @@ const resignTime = 5 * time.Second
 
 // Run runs a node until ctx ends, and then hands its leadership over. Its errors are fit for an operator.
 func Run(ctx context.Context, c Config) error {
+	credentials, err := protect(c)
+	if err != nil {
+		return err
+	}
+	if credentials != nil {
+		watching, stop := context.WithCancel(ctx)
+		var watcher sync.WaitGroup
+		defer watcher.Wait()
+		defer stop()
+		watcher.Go(func() { credentials.Watch(watching) })
+	}
 	for {
-		if err := run(ctx, c); !errors.Is(err, cluster.ErrRestart) {
+		if err := run(ctx, c, credentials); !errors.Is(err, cluster.ErrRestart) {
 			return err
 		}
 	}
 }
 
-func run(ctx context.Context, c Config) (err error) {
+func run(ctx context.Context, c Config, credentials *pki.Credentials) (err error) {
 	// On a full disk this frees the reserve, which opening the directory may need.
 	disk := diskspace.Watch(c.DataDir, c.Settings.MinFreeBytes, c.Logger)
 	dir, err := datadir.Open(c.DataDir, c.ID)
@@ -64,7 +82,7 @@ func run(ctx context.Context, c Config) (err error) {
 	defer func() { err = errors.Join(err, dir.Close()) }()
 	dir.Logger = c.Logger
 	defer tidyJournal(dir.Journal, c.Logger)()
-	ls, err := listen(c)
+	ls, err := listen(c, credentials)
 	if err != nil {
 		return err
 	}
@@ -73,16 +91,18 @@ func run(ctx context.Context, c Config) (err error) {
 	if err != nil {
 		return err
 	}
+	checkCoverage(credentials, address, c.Logger)
 
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	pages := newSite(c)
+	pages.metrics.Watch(credentials)
 	web := pages.server(c)
 	serving.Go(func() { _ = web.Serve(ls.http) }) // it ends with Close
 	defer func() { _ = web.Close() }()
 
 	member, err := cluster.Start(ctx, cluster.Config{
-		Dir: dir, Listener: ls.peer, Address: address, PeerAddress: peerAddress, Rack: c.Rack,
+		Dir: dir, Listener: ls.peer, Credentials: credentials, Address: address, PeerAddress: peerAddress, Rack: c.Rack,
 		Peers: c.Peers, Seeds: c.Join, Disk: disk, Settings: c.Settings, Logger: c.Logger,
 	})
 	if err != nil {
@@ -92,7 +112,8 @@ func run(ctx context.Context, c Config) (err error) {
 		return err
 	}
 	defer member.Close()
-	c.Logger.Info("ready", "node", c.ID, "cluster", member.ID(), "clients", address, "peers", peerAddress, "http", ls.http.Addr())
+	c.Logger.Info("ready", "node", c.ID, "cluster", member.ID(), "clients", address, "peers", peerAddress, "http", ls.http.Addr(),
+		"tls", credentials != nil, "auth", c.Auth)
 	return serve(ctx, c, member, ls, pages, address)
 }
 

@@ -60,6 +60,9 @@ func readConfig(c *cli.Context) (node.Config, error) {
 	if err := applySettings(&config.Settings, givenSettings(c)); err != nil {
 		return config, err
 	}
+	if config.TLS.Enabled() && !config.TLS.Complete() {
+		return config, cmdline.Usagef("TLS needs --tls-dir, or all of --tls-cert, --tls-key and --tls-ca")
+	}
 	config.Logger = hclog.New(&logging)
 	return config, completeIdentity(&config)
 }
@@ -95,6 +98,20 @@ func applyFlag(config *node.Config, logging *hclog.LoggerOptions, flag, value st
 		config.PeerAdvertise, err = value, checkDialAddress(value)
 	case "rack":
 		config.Rack = value
+	case "tls-dir":
+		config.TLS.Dir = value
+	case "tls-cert":
+		config.TLS.Cert = value
+	case "tls-key":
+		config.TLS.Key = value
+	case "tls-ca":
+		config.TLS.CA = value
+	case "tls-user-ca":
+		config.TLS.UserCA = value
+	case "auth":
+		config.Auth, err = parseSwitch(value)
+	case "insecure":
+		config.Insecure, err = parseSwitch(value)
 	case "log-level":
 		logging.Level, err = logLevel(value)
 	case "log-format":
@@ -148,6 +165,14 @@ func applySettings(s *settings.Node, pairs []string) error {
 		return cmdline.Usagef("%w", err)
 	}
 	return nil
+}
+
+func parseSwitch(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is neither true nor false", text)
+	}
+	return on, nil
 }
 
 func parseNodeID(text string) (types.NodeID, error) {

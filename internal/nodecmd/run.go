@@ -26,6 +26,10 @@ func textFlag(name, initial, usage string) *cli.StringFlag {
 	return &cli.StringFlag{Name: name, Value: initial, Usage: usage, EnvVars: []string{variable(name)}}
 }
 
+func switchFlag(name, usage string) *cli.BoolFlag {
+	return &cli.BoolFlag{Name: name, Usage: usage, EnvVars: []string{variable(name)}}
+}
+
 func setFlag() cli.Flag {
 	return &cli.StringSliceFlag{Name: "set", Usage: "a node setting, as `KEY=VALUE`; repeat it for more", EnvVars: []string{variable("set")}}
 }
@@ -47,6 +51,13 @@ func fileFlags() []cli.Flag {
 		textFlag("advertise", "", "the `HOST:PORT` that clients are told to connect to, if not that of --listen"),
 		textFlag("peer-advertise", "", "the `HOST:PORT` that other nodes are told to connect to, if not that of --peer-listen"),
 		textFlag("rack", "", "the `NAME` of this node's rack or zone; a partition's replicas are spread over racks"),
+		textFlag("tls-dir", "", "a `DIR` with ca.crt, node-ID.crt and node-ID.key, as the certs command writes them; puts TLS on all ports"),
+		textFlag("tls-cert", "", "the `FILE` of this node's certificate and any intermediates, if not in --tls-dir"),
+		textFlag("tls-key", "", "the `FILE` of that certificate's key, if not in --tls-dir"),
+		textFlag("tls-ca", "", "the `FILE` of the authorities that sign nodes and users, if not in --tls-dir"),
+		textFlag("tls-user-ca", "", "a `FILE` of further authorities, which sign users only"),
+		switchFlag("auth", "make clients prove who they are, and deny what no access rule allows"),
+		switchFlag("insecure", "listen beyond loopback even without TLS or --auth"),
 		logLevelFlag(),
 		textFlag("log-format", "text", "the `FORMAT` of the log on standard error: text or json"),
 	}

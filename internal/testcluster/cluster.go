@@ -24,9 +24,10 @@ type Cluster struct {
 }
 
 type options struct {
-	nodes int
-	racks []string
-	flags []string
+	nodes  int
+	racks  []string
+	flags  []string
+	secure bool
 }
 
 // Option changes a cluster before it starts.
@@ -99,6 +100,9 @@ func (c *Cluster) layOut() *Node {
 	}
 	if racks := c.options.racks; len(racks) > 0 {
 		n.flags = append(n.flags, "--rack", racks[i%len(racks)])
+	}
+	if c.options.secure {
+		c.secure(n)
 	}
 	c.nodes = append(c.nodes, n)
 	return n
@@ -214,6 +218,7 @@ func (c *Cluster) Command(args ...string) *exec.Cmd {
 	c.t.Helper()
 	cmd := ClientCommand(c.t, args...)
 	cmd.Env = append(cmd.Env, "HIGHWATER_BROKERS="+strings.Join(c.Brokers(), ","))
+	cmd.Env = append(cmd.Env, c.clientEnvironment()...)
 	return cmd
 }
 

@@ -20,7 +20,7 @@ import (
 // Kafka returns a franz-go client with its default settings but for opts. It is closed with the test.
 func (c *Cluster) Kafka(opts ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(c.Brokers()...)}, opts...)...)
+	client, err := kgo.NewClient(append(c.nodes[0].clientOptions(kgo.SeedBrokers(c.Brokers()...)), opts...)...)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -48,7 +48,7 @@ func (c *Cluster) CreateTopic(name string, partitions, replicas int, settings ..
 // Request sends one request to this node, on a connection of its own, and does not retry.
 // Any goroutine may call it.
 func (n *Node) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(n.Addr), kgo.MaxVersions(nil))
+	client, err := kgo.NewClient(n.clientOptions(kgo.SeedBrokers(n.Addr), kgo.MaxVersions(nil))...)
 	if err != nil {
 		return nil, err
 	}

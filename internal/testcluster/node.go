@@ -1,6 +1,7 @@
 package testcluster
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,7 +25,8 @@ type Node struct {
 
 	t       testing.TB
 	flags   []string
-	process *Process // nil once the test has ended it
+	tls     *tls.Config // Admin's, or nil
+	process *Process    // nil once the test has ended it
 	log     output
 	paused  bool
 	damaged bool
@@ -65,14 +67,30 @@ func (n *Node) WaitReady() {
 		if !n.Running() {
 			n.t.Fatalf("node %d is not running, so it will not be ready", n.ID)
 		}
-		return Ready(n.HTTPAddr)
+		return ready(n.HTTP(), n.URL("/readyz"))
 	})
 }
 
 // Ready returns nil if the node with this HTTP address says that it is ready.
-func Ready(httpAddr string) error {
-	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + httpAddr + "/readyz")
+func Ready(httpAddr string) error { return ready(httpClient(nil), "http://"+httpAddr+"/readyz") }
+
+// URL returns the address of a path on the node's HTTP port.
+func (n *Node) URL(path string) string {
+	if n.tls != nil {
+		return "https://" + n.HTTPAddr + path
+	}
+	return "http://" + n.HTTPAddr + path
+}
+
+// HTTP returns a client for the node's HTTP port, which in a Secure cluster acts as Admin.
+func (n *Node) HTTP() *http.Client { return httpClient(n.tls) }
+
+func httpClient(config *tls.Config) *http.Client {
+	return &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: config}}
+}
+
+func ready(client *http.Client, url string) error {
+	response, err := client.Get(url)
 	if err != nil {
 		return err
 	}

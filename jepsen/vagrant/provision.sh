@@ -36,6 +36,7 @@ id = $id
 data-dir = /var/lib/highwater
 listen = $address:9092
 peer-listen = $address:9192
+insecure = true
 http-listen = $address:9292
 peers = $peers
 $(printf '%s\n' "$@")

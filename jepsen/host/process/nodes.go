@@ -138,7 +138,7 @@ func (ns *Nodes) arguments(id types.NodeID) []string {
 	n := ns.nodes[id-1]
 	args := []string{
 		"run", "--stop-with-stdin", "--id", fmt.Sprint(cmp.Or(n.joinsAs, id)), "--data-dir", n.DataDir, ns.cluster(n),
-		"--listen", n.Listen, "--peer-listen", n.PeerListen, "--http-listen", n.HTTPListen,
+		"--listen", n.Listen, "--peer-listen", n.PeerListen, "--http-listen", n.HTTPListen, "--insecure",
 	}
 	for _, setting := range ns.program.Settings {
 		args = append(args, "--set", setting)

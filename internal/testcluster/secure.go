@@ -1,0 +1,91 @@
+package testcluster
+
+import (
+	"crypto/tls"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"highwater/internal/pki"
+	"highwater/internal/units"
+)
+
+// Admin is the user as whom the helpers of a Secure cluster act, by its certificate.
+const Admin = "admin"
+
+// Secure puts TLS on all ports, with certificates from an authority of the cluster's own.
+func Secure() Option { return func(o *options) { o.secure = true } }
+
+// Certs returns the directory of a Secure cluster's certificates, which its nodes watch.
+func (c *Cluster) Certs() pki.Directory { return pki.Directory(filepath.Join(c.dir, "certs")) }
+
+// CAFile returns the file of a Secure cluster's authority.
+func (c *Cluster) CAFile() string { return c.Certs().Cert(pki.AuthorityName) }
+
+// issue makes a certificate, unless it exists.
+func (c *Cluster) issue(s pki.Subject, err error) {
+	c.t.Helper()
+	if err == nil {
+		err = c.Certs().Issue(s, time.Now().Add(365*units.Day), false)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		c.t.Fatal(err)
+	}
+}
+
+// secure gives a node its certificate.
+func (c *Cluster) secure(n *Node) {
+	c.t.Helper()
+	c.issue(pki.AuthoritySubject(), nil)
+	c.issue(pki.NodeSubject(n.ID, "127.0.0.1", "localhost"))
+	n.flags, n.tls = append(n.flags, "--tls-dir", string(c.Certs())), c.TLSAs(Admin)
+}
+
+// UserCertificate returns the files of a user's certificate, which it makes at the first call.
+func (c *Cluster) UserCertificate(user string) (certFile, keyFile string) {
+	c.t.Helper()
+	c.issue(pki.UserSubject(user))
+	return c.Certs().Cert(pki.UserName(user)), c.Certs().Key(pki.UserName(user))
+}
+
+// TLS returns the configuration of a client that trusts a Secure cluster, and shows no certificate.
+func (c *Cluster) TLS() *tls.Config {
+	c.t.Helper()
+	roots, err := c.Certs().Authorities()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return &tls.Config{RootCAs: roots}
+}
+
+// TLSAs is TLS with a user's certificate.
+func (c *Cluster) TLSAs(user string) *tls.Config {
+	c.t.Helper()
+	cert, err := tls.LoadX509KeyPair(c.UserCertificate(user))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	config := c.TLS()
+	config.Certificates = []tls.Certificate{cert}
+	return config
+}
+
+// clientEnvironment makes the highwater client act as Admin.
+func (c *Cluster) clientEnvironment() []string {
+	if !c.options.secure {
+		return nil
+	}
+	cert, key := c.UserCertificate(Admin)
+	return []string{"HIGHWATER_TLS_CA=" + c.CAFile(), "HIGHWATER_TLS_CERT=" + cert, "HIGHWATER_TLS_KEY=" + key}
+}
+
+// clientOptions make franz-go act as Admin. A later kgo.DialTLSConfig overrides them.
+func (n *Node) clientOptions(opts ...kgo.Opt) []kgo.Opt {
+	if n.tls == nil {
+		return opts
+	}
+	return append([]kgo.Opt{kgo.DialTLSConfig(n.tls)}, opts...)
+}
