@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 
@@ -14,9 +13,6 @@ type staged map[string]map[int64]groupOffset
 
 // Pending reports whether an open transaction has staged a position for the group.
 func (s *State) Pending(group string) bool { return len(s.offsets.staged[group]) > 0 }
-
-// PendingGroups yields every group that is Pending, in no particular order.
-func (s *State) PendingGroups() iter.Seq[string] { return maps.Keys(s.offsets.staged) }
 
 // StageOffset holds a group's position until the transaction's marker. It needs no Enlist, and is
 // refused for the same reasons as one.

@@ -117,12 +117,6 @@ func (s *State) LastStableIndex() types.Index {
 	return s.applied.Index
 }
 
-// OldestTransaction returns the transaction that holds the last stable offset back, if one does.
-func (s *State) OldestTransaction() (OpenTransaction, bool) {
-	p, ok := s.transactions.oldestWriter()
-	return p.OpenTransaction, ok
-}
-
 func (ts *transactions) oldestWriter() (participant, bool) {
 	if len(ts.unstable) == 0 {
 		return participant{}, false

@@ -91,13 +91,6 @@ func (p *Page) Until(prefix string, texts ...string) (result testcluster.Result)
 	return result
 }
 
-// Spawn starts the next command, a single program, and leaves it running beside the test.
-func (p *Page) Spawn(prefix string) *testcluster.Process {
-	p.t.Helper()
-	_, script := p.next(prefix)
-	return testcluster.Spawn(p.t, p.shell("exec "+script))
-}
-
 // Serve starts node n with the next command, a `highwater-node run`, and waits until it is ready.
 // It calls On. The node has the page's flags only, and none of the cluster's settings.
 func (p *Page) Serve(n *testcluster.Node, prefix string) {
