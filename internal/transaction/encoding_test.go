@@ -15,7 +15,7 @@ var someScope = scope{[]types.RaftGroup{1 << 32, 2<<32 | 5}, []string{"g", "h"}}
 
 func FuzzRecord(f *testing.F) {
 	r, now := newRecord(), time.Unix(1e9, 0)
-	r.replace(NoProducer, timeout)
+	r.replace(NoProducer, timeout, 1)
 	f.Add(r.encode())
 	_, _ = r.add(someScope, now) // within the limits
 	r.decide(true)

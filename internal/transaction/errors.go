@@ -14,7 +14,7 @@ var (
 	ErrInvalidTimeout  = errors.New("a transaction timeout must be positive, and at most transaction.max.timeout.ms")
 	ErrUnknownID       = errors.New("there is no such transactional id")
 	ErrUnknownProducer = errors.New("the transactional id has expired, or belongs to another producer id")
-	ErrFenced          = errors.New("the producer was replaced, or its transaction timed out or was aborted by an operator")
+	ErrFenced          = errors.New("the producer was replaced, its transaction timed out or was aborted by an operator, or its coordinator was recovered")
 	ErrInvalidState    = errors.New("the request does not fit the state of the transaction")
 	ErrTooManyIDs      = errors.New("there is no room for another transactional id; reuse ids or raise max.transactional.ids")
 	ErrTooLarge        = fmt.Errorf("a transaction may have %d partitions and %d groups, if its coordinator has room", maxPartitions, maxGroups)

@@ -81,7 +81,7 @@ func (c *Coordinator) endOrphan(ctx context.Context, t fsm.Transaction, partitio
 
 // recall returns the state of a transaction, or ErrUnknownProducer if no record names it.
 func (s *shard) recall(ctx context.Context, t fsm.Transaction) (state State, err error) {
-	// A fence raises the epoch, and a shard that was recovered may use a number again.
+	// A fence raises the epoch.
 	is := func(other fsm.Transaction) bool { other.Epoch = t.Epoch; return other == t }
 	var b basis
 	result := s.locked(func() error {

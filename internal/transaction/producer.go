@@ -64,7 +64,7 @@ func (s *shard) replace(e *entry, named Producer, timeout time.Duration, now tim
 	case e.decided != nil:
 		return ErrBusy
 	}
-	e.replace(named, timeout)
+	e.replace(named, timeout, s.Term())
 	s.changed(e, now)
 	return nil
 }

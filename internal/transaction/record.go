@@ -93,8 +93,12 @@ type record struct {
 	producer Producer
 	// previous is the producer that asked for the present epoch itself. It may ask again.
 	previous Producer
-	timeout  time.Duration
-	updated  time.Time
+	// since is the shard's term in which the producer got its epoch.
+	since types.Term
+	// lapsed says that the shard has been recovered since then. It is not stored.
+	lapsed  bool
+	timeout time.Duration
+	updated time.Time
 
 	// The open transaction, or else the last one.
 	state   State
@@ -132,7 +136,7 @@ func (r *record) check(p Producer) error {
 	switch {
 	case r.producer == NoProducer || p.ID != r.producer.ID:
 		return ErrUnknownProducer
-	case p.Epoch != r.producer.Epoch || p.Epoch > lastEpoch:
+	case p.Epoch != r.producer.Epoch || p.Epoch > lastEpoch || r.lapsed:
 		return ErrFenced
 	}
 	return nil
@@ -176,17 +180,23 @@ func (r *record) retire() {
 	r.fence()
 }
 
+// lapse fences a producer from before the shard's recovery. The record may lack its latest
+// transactions, or partitions of the open one, and nothing tells. If the producer went on, it could
+// commit part of a transaction, or use a number that partitions have seen.
+func (r *record) lapse() { r.lapsed, r.previous = true, NoProducer }
+
 // replace gives the id to a new producer, which named itself as previous or is a new process.
-func (r *record) replace(previous Producer, timeout time.Duration) {
+func (r *record) replace(previous Producer, timeout time.Duration, term types.Term) {
 	if r.state == Ongoing {
 		r.fence()
 	}
-	if r.producer == NoProducer || r.producer.Epoch >= lastEpoch {
+	if r.producer == NoProducer || r.producer.Epoch >= lastEpoch || r.lapsed {
 		r.producer = NewProducer()
 	} else {
 		r.producer.Epoch++
 	}
 	r.previous, r.timeout, r.state, r.reserved = previous, timeout, Empty, scope{}
+	r.since, r.lapsed = term, false
 }
 
 func (r *record) size() int {
@@ -202,6 +212,7 @@ func (r *record) encode() []byte {
 	w.Byte(recordVersion)
 	r.producer.encode(&w)
 	r.previous.encode(&w)
+	w.Uint(uint64(r.since))
 	w.Int(r.timeout.Milliseconds())
 	w.Int(r.updated.UnixMilli())
 	w.Byte(byte(r.state))
@@ -225,7 +236,7 @@ func decodeRecord(data []byte) (record, error) {
 		return record{}, fmt.Errorf("it has format %d, and this version of Highwater reads %d", version, recordVersion)
 	}
 	r := record{
-		producer: decodeProducer(in), previous: decodeProducer(in),
+		producer: decodeProducer(in), previous: decodeProducer(in), since: types.Term(in.Uint()),
 		timeout: time.Duration(in.Int32()) * time.Millisecond, updated: time.UnixMilli(in.Int()),
 		state: State(in.Byte()), number: in.Uint(), started: time.UnixMilli(in.Int()),
 	}

@@ -79,10 +79,14 @@ func (c *Coordinator) loadShard(t *coordination.Tenure) (*shard, error) {
 		decisions: make(chan struct{}, 1), entries: map[string]*entry{}, holds: map[uint64]*hold{},
 	}
 	s.store = coordination.NewStore(t, &s.mu)
+	revival := c.host.Metadata().Coordinators().Partitions[t.Shard()].Revival
 	for id, data := range t.Records(keyPrefix) {
 		r, err := decodeRecord(data)
 		if err != nil {
 			return nil, fmt.Errorf("the record of transactional id %q: %w", id, err)
+		}
+		if revival != nil && r.since < revival.Term {
+			r.lapse()
 		}
 		s.entries[id] = &entry{id: id, record: r}
 	}
@@ -245,6 +249,8 @@ func (s *shard) deadline(e *entry) time.Time {
 	switch {
 	case e.state != Ongoing:
 		return e.updated.Add(s.settings.TransactionalIDExpiration)
+	case e.lapsed: // its producer cannot end it
+		return e.updated
 	case e.updated.Before(e.started): // it began by a clock that is ahead
 		return e.updated.Add(e.timeout)
 	}
@@ -264,7 +270,7 @@ func (s *shard) tick(e *entry) {
 				s.store.Changed(e)
 			}
 		case e.state == Ongoing:
-			s.logger.Info("a transaction timed out", "transactional_id", hclog.Quote(e.id), "timeout", e.timeout)
+			s.logger.Info("a transaction timed out", "transactional_id", hclog.Quote(e.id), "timeout", e.timeout, "recovered", e.lapsed)
 			e.fence()
 			s.changed(e, now)
 		default:

@@ -133,6 +133,33 @@ func TestAnOpenTransactionStopsCompactionAndNoConsumerBeforeIt(t *testing.T) {
 	f.want("5:a=4")
 }
 
+// A replica that is catching up can have compacted batches before it has their marker. If the
+// partition is then recovered from it, the transaction may be ended anew, and the other way.
+func TestWhatCompactionHasSettledOutlastsALostMarker(t *testing.T) {
+	for _, outcome := range []bool{commit, abort} {
+		f := newFixture(t)
+		f.transact(1, "a=1")
+		lagging, err := fsm.Restore(f.state.Checkpoint())
+		f.must(err)
+		f.end(1, outcome)
+		f.seal()
+		f.clean()
+
+		contrary := batch.Marker{ProducerID: 1, Commit: !outcome}.Batch(0)
+		contrary.Assign(1, 1)
+		lagging.ApplyBatch(fsm.Position{Index: 2, Term: 1}, contrary)
+		hidden, visible := abortedBefore(Scope{Aborted: lagging.Aborted()}, 2), false
+		for _, e := range f.entries() {
+			if b := batch.Batch(e.Data); e.Kind == seglog.KindRecords && !b.Control() && b.RecordCount() > 0 && !hidden.has(b) {
+				visible = true
+			}
+		}
+		if visible != outcome {
+			t.Errorf("the transaction committed: %t; its record is visible: %t", outcome, visible)
+		}
+	}
+}
+
 func TestAMarkersKeyIsNoneOfTheTopics(t *testing.T) {
 	const likeACommit = "\x00\x00\x00\x01"
 	f := newFixture(t)

@@ -150,6 +150,26 @@ func (c *Cluster) Usurp(id types.RaftGroup, node types.NodeID) {
 	c.changed = make(chan struct{})
 }
 
+// Lag makes a copy of a partition that hears of nothing further. The returned function recovers the
+// partition from that copy, as after the loss of its majority, with a node as its leader.
+func (c *Cluster) Lag(id types.RaftGroup) func(types.NodeID) {
+	synctest.Wait()
+	var checkpoint []byte
+	c.Look(id, func(s *fsm.State, _ []fsm.Command) { checkpoint = s.Checkpoint() })
+	return func(node types.NodeID) {
+		c.Elect(id, types.NoNode)
+		state, err := fsm.Restore(checkpoint)
+		c.Is(err, nil)
+		c.mu.Lock()
+		p := c.partitions[id]
+		p.state, p.term = state, p.term+1
+		revive := metadata.Revive{Group: id, Epoch: c.state.TopicBySerial(id.Topic()).Partitions[id.Partition()].Epoch, Founder: node, Term: p.term}
+		c.mu.Unlock()
+		c.change(metadata.Command{Revive: []metadata.Revive{revive}})
+		c.Elect(id, node)
+	}
+}
+
 // Stall holds back a partition's writes until the returned function is called.
 func (c *Cluster) Stall(id types.RaftGroup) func() {
 	c.mu.Lock()
