@@ -3,6 +3,7 @@ package fsm
 import (
 	"fmt"
 
+	"highwater/internal/types"
 	"highwater/internal/wire"
 )
 
@@ -62,7 +63,7 @@ func DecodeCommand(data []byte) (Command, error) {
 	kind := commandKind(r.Byte())
 	decode, ok := commandDecoders[kind]
 	if !ok {
-		return nil, fmt.Errorf("command of unknown kind %d: a newer version of Highwater may have written it", kind)
+		return nil, fmt.Errorf("command of unknown kind %d: %w", kind, types.ErrNewerFormat)
 	}
 	c := decode(r)
 	if err := r.Finish(); err != nil {

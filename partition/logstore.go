@@ -146,6 +146,8 @@ func (r *Replica) prepare(logs []*raft.Log) ([]seglog.Entry, error) {
 			e.Kind = seglog.KindConfiguration
 		case l.Type != raft.LogCommand:
 			e.Kind = seglog.KindNoop
+		case len(l.Extensions) != 0 && len(l.Extensions) != extensionsSize: // it would be stored as empty, and so skipped
+			return nil, fmt.Errorf("entry %d has %d bytes of extensions: %w", e.Index, len(l.Extensions), types.ErrNewerFormat)
 		case mark != markToken:
 			e.Kind = seglog.Kind(mark)
 		default:

@@ -100,7 +100,7 @@ func (m *Mesh) runHandler(ctx context.Context, from types.NodeID, method Method,
 	h := m.handlers[method]
 	m.mu.RUnlock()
 	if h == nil {
-		return nil, fmt.Errorf("no handler for call %q", method)
+		return nil, fmt.Errorf("it does not serve the call %q: it is starting, or runs an older release", method)
 	}
 	return h(ctx, from, body)
 }

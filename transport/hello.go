@@ -15,10 +15,6 @@ import (
 const (
 	magic         = "HWPEER"
 	maxHelloBytes = 16 << 10
-
-	// The versions of the peer protocol that this build speaks.
-	oldestProtocol = 1
-	newestProtocol = 1
 )
 
 // Identity is what a node says of itself in the handshake.
@@ -33,18 +29,20 @@ type Identity struct {
 	Listed []types.NodeID
 	// Founders are the first members of its cluster's metadata group.
 	Founders []types.Member
+	// Protocols is this release's, unless a test plays another.
+	Protocols Protocols
 }
 
+// hello keeps its layout in every protocol, which it comes before. Fields may only follow.
 type hello struct {
-	oldest, newest uint64
-	lane           lane
+	lane lane
 	Identity
 }
 
 func (h hello) encode() []byte {
 	var w wire.Writer
-	w.Uint(h.oldest)
-	w.Uint(h.newest)
+	w.Uint(uint64(h.Protocols.Oldest))
+	w.Uint(uint64(h.Protocols.Newest))
 	w.Byte(byte(h.lane))
 	w.Text(h.Cluster)
 	encodeMember(&w, h.Member)
@@ -64,8 +62,9 @@ func (h hello) encode() []byte {
 
 func decodeHello(body []byte) (hello, error) {
 	r := wire.NewReader(body)
-	h := hello{oldest: r.Uint(), newest: r.Uint(), lane: lane(r.Byte())}
-	h.Cluster = r.Text()
+	var h hello
+	h.Protocols = Protocols{types.Protocol(r.Uint()), types.Protocol(r.Uint())}
+	h.lane, h.Cluster = lane(r.Byte()), r.Text()
 	h.Member = decodeMember(r)
 	h.Address, h.PeerAddress, h.Rack = r.Text(), r.Text(), r.Text()
 	for range r.Count(1) {
@@ -91,7 +90,7 @@ func decodeMember(r *wire.Reader) types.Member {
 }
 
 func writeHello(w io.Writer, self Identity, l lane) error {
-	h := hello{oldest: oldestProtocol, newest: newestProtocol, lane: l, Identity: self}
+	h := hello{lane: l, Identity: self}
 	_, err := w.Write(slices.Concat(append([][]byte{[]byte(magic)}, encodeFrame(kindHello, 0, h.encode())...)...))
 	return err
 }
@@ -120,10 +119,9 @@ var errNoCluster = errors.New("it is not part of a cluster yet")
 
 // admit says whether two nodes may go on after the handshake.
 func admit(self Identity, other hello) error {
-	switch {
-	case other.oldest > newestProtocol || other.newest < oldestProtocol:
-		return fmt.Errorf("it speaks peer protocol %d to %d, and this node %d to %d",
-			other.oldest, other.newest, oldestProtocol, newestProtocol)
+	switch _, err := self.Protocols.negotiate(other.Protocols); {
+	case err != nil:
+		return err
 	case self.Cluster == "" || other.Cluster == "":
 		return errNoCluster
 	case other.Cluster != self.Cluster:

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net"
@@ -66,6 +67,7 @@ type Mesh struct {
 
 // NewMesh starts to answer on the listener. Until the node has a cluster, it only says who it is.
 func NewMesh(c Config) *Mesh {
+	c.Self.Protocols = cmp.Or(c.Self.Protocols, Protocols{OldestProtocol, NewestProtocol})
 	m := &Mesh{
 		electionTimeout: c.ElectionTimeout,
 		sessionTimeout:  c.SessionTimeout,

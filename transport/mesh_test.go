@@ -60,15 +60,15 @@ func TestCalls(t *testing.T) {
 }
 
 func TestWhoIsAdmitted(t *testing.T) {
-	self := Identity{Cluster: "c", Member: member(1)}
-	for want, other := range map[string]hello{
-		"":                    {1, 9, laneBulk, Identity{Cluster: "c", Member: member(2)}},
-		`cluster "d"`:         {1, 1, laneBulk, Identity{Cluster: "d", Member: member(2)}},
-		"not part of":         {1, 1, laneBulk, Identity{Member: member(2)}},
-		"this node's id":      {1, 1, laneBulk, self},
-		"peer protocol 2 to ": {2, 3, laneBulk, Identity{Cluster: "c", Member: member(2)}},
+	self := Identity{Cluster: "c", Member: member(1), Protocols: first}
+	for want, other := range map[string]Identity{
+		"":                    {Cluster: "c", Member: member(2), Protocols: Protocols{1, 9}},
+		`cluster "d"`:         {Cluster: "d", Member: member(2), Protocols: first},
+		"not part of":         {Member: member(2), Protocols: first},
+		"this node's id":      self,
+		"peer protocol 2 to ": {Cluster: "c", Member: member(2), Protocols: Protocols{2, 3}},
 	} {
-		if err := admit(self, other); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := admit(self, hello{laneBulk, other}); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -83,7 +83,7 @@ func TestANodeSaysWhoItIsToAnyCluster(t *testing.T) {
 
 func greeting(cluster string, l lane) []byte {
 	var b bytes.Buffer
-	_ = writeHello(&b, Identity{Cluster: cluster, Member: member(9)}, l) // a buffer cannot fail
+	_ = writeHello(&b, Identity{Cluster: cluster, Member: member(9), Protocols: Protocols{OldestProtocol, NewestProtocol}}, l) // a buffer cannot fail
 	return b.Bytes()
 }
 
@@ -170,7 +170,7 @@ func FuzzMessages(f *testing.F) {
 	f.Add(byte(kindBeats), []byte("\x01\x01\x02\x02\x03\x00\x04"))
 	f.Add(byte(kindRoll), rollCall{id: 1, beats: []beat{{route{1, life{2, 1}, life{3, 0}}, 4}}}.encode())
 	f.Add(byte(kindCall), []byte("\x04echo\x01body"))
-	f.Add(byte(kindHello), hello{1, 1, laneBulk, Identity{Cluster: "c", Listed: []types.NodeID{1}}}.encode())
+	f.Add(byte(kindHello), hello{laneBulk, Identity{Cluster: "c", Listed: []types.NodeID{1}}}.encode())
 	f.Add(byte(kindReply), verdict{1, 2, true, 3, false}.encode())
 	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
 		_, _ = m.serveRequest(t.Context(), inboundKey{node: 1}, frameKind(kind), bytes.Clone(body))

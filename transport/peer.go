@@ -88,7 +88,7 @@ func (p *peer) linkUp(l lane, identity Identity) {
 	if !p.up && p.identity.Member == identity.Member {
 		p.up = true
 		clear(p.complaints)
-		p.mesh.logger.Info("peer is up", "node", p.id, "address", p.address)
+		p.mesh.logger.Info("peer is up", "node", p.id, "address", p.address, "newest_protocol", identity.Protocols.Newest)
 		p.mesh.changed.Notify()
 	}
 }

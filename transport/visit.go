@@ -35,6 +35,9 @@ func (m *Mesh) Visit(ctx context.Context, address string, question []byte) (Iden
 	ctx, cancel := context.WithTimeout(ctx, maxCallTime)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = c.Close() })
+	if _, err := m.Self().Protocols.negotiate(other.Protocols); err != nil {
+		return Identity{}, nil, fmt.Errorf("node %d at %s: %w", other.Node, address, err)
+	}
 	var answer []byte
 	if err = writeFrame(c, kindCall, question); err == nil {
 		_, answer, err = readFrame(c, kindReply, maxVisitBytes)
@@ -54,6 +57,9 @@ func (m *Mesh) serveVisit(ctx context.Context, c net.Conn, visitor Identity) err
 	if errors.Is(err, io.EOF) || reception == nil {
 		return nil // it only asked who this is, or has come too early
 	} else if err != nil {
+		return err
+	}
+	if _, err := m.Self().Protocols.negotiate(visitor.Protocols); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxCallTime)

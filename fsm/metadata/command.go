@@ -17,7 +17,8 @@ const (
 // Command is one change to the State. Exactly one field is set.
 //
 // A command carries its outcome (ids, placement) rather than the wish that led to it, so that a
-// better placement in a later version does not change what an old log means.
+// better placement in a later version does not change what an old log means. For the same reason,
+// what Apply does or refuses may change only from a new Protocol on.
 type Command struct {
 	RegisterNodes []Node       `json:"register_nodes,omitempty"`
 	CreateTopic   *CreateTopic `json:"create_topic,omitempty"`
@@ -87,6 +88,7 @@ type DeleteTopic struct {
 // Apply returns the state that follows from a command, or a *RefusalError.
 func (s *State) Apply(c Command) (*State, error) {
 	next := &State{nodes: slices.Clone(s.nodes), removed: s.removed, topics: slices.Clone(s.topics), lastSerial: s.lastSerial, era: s.era, policy: s.policy}
+	next.protocol = s.protocol
 	d := draft{State: next, base: s}
 	var err error
 	switch {
@@ -130,6 +132,7 @@ func (s *State) Apply(c Command) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	next.raiseProtocol()
 	next.index()
 	return next, nil
 }

@@ -14,6 +14,7 @@ import (
 const formatVersion = 1
 
 type savedState struct {
+	Protocol   types.Protocol    `json:"protocol"`
 	Nodes      []Node            `json:"nodes"`
 	Removed    []types.NodeID    `json:"removed,omitempty"`
 	Era        types.Generation  `json:"era,omitempty"`
@@ -35,7 +36,7 @@ func DecodeCommand(data []byte) (Command, error) {
 
 // Checkpoint encodes the state.
 func (s *State) Checkpoint() ([]byte, error) {
-	return encode(savedState{Nodes: s.nodes, Removed: s.removed, Era: s.era, Topics: s.topics, LastSerial: s.lastSerial, Access: s.Policy().Records})
+	return encode(savedState{Protocol: s.protocol, Nodes: s.nodes, Removed: s.removed, Era: s.era, Topics: s.topics, LastSerial: s.lastSerial, Access: s.Policy().Records})
 }
 
 // Restore is the inverse of State.Checkpoint.
@@ -51,7 +52,7 @@ func Restore(checkpoint []byte) (*State, error) {
 		}
 		last = t.Serial
 	}
-	s := &State{nodes: saved.Nodes, removed: saved.Removed, era: saved.Era, topics: saved.Topics, lastSerial: saved.LastSerial}
+	s := &State{protocol: saved.Protocol, nodes: saved.Nodes, removed: saved.Removed, era: saved.Era, topics: saved.Topics, lastSerial: saved.LastSerial}
 	s.policy = access.NewPolicy(saved.Access)
 	s.index()
 	return s, nil
@@ -65,14 +66,15 @@ func encode(v any) ([]byte, error) {
 	return append([]byte{formatVersion}, body...), nil
 }
 
+// decode is given only what has passed a checksum, so what it cannot read is not damaged but newer.
 func decode(data []byte, v any) error {
 	if len(data) == 0 || data[0] != formatVersion {
-		return fmt.Errorf("metadata is not in format %d: a newer version of Highwater may have written it", formatVersion)
+		return fmt.Errorf("metadata is not in format %d: %w", formatVersion, types.ErrNewerFormat)
 	}
 	d := json.NewDecoder(bytes.NewReader(data[1:]))
 	d.DisallowUnknownFields()
 	if err := d.Decode(v); err != nil {
-		return fmt.Errorf("decode metadata: %w", err)
+		return fmt.Errorf("decode metadata: %w: %w", err, types.ErrNewerFormat)
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ type Node struct {
 	Address     string            `json:"address"` // for clients
 	PeerAddress string            `json:"peer_address"`
 	Rack        string            `json:"rack,omitempty"`
+	// Protocol is the newest that the node speaks.
+	Protocol types.Protocol `json:"protocol"`
 	// Status is the operator's word, which registering again does not change.
 	Status NodeStatus `json:"status,omitempty"`
 }
@@ -94,6 +96,9 @@ type RemoveNode struct {
 }
 
 func (d draft) register(n Node) error {
+	if err := d.CheckProtocol(n.ID, n.Protocol); err != nil {
+		return err
+	}
 	i, known := d.findNode(n.ID)
 	switch {
 	case d.Removed(n.ID):

@@ -38,6 +38,7 @@ type State struct {
 	lastSerial types.TopicSerial
 	era        types.Generation
 	policy     *access.Policy // nil is an empty one
+	protocol   types.Protocol
 
 	// Derived from topics by index.
 	listed     []*Topic // by name, without internal ones

@@ -67,6 +67,8 @@ type ClusterStatus struct {
 	Nodes      []NodeStatus `json:"nodes"`
 	Topics     int          `json:"topics"`
 	Partitions int          `json:"partitions"`
+	// Protocol is the newest that all nodes speak. It rises once the last has been upgraded.
+	Protocol types.Protocol `json:"protocol"`
 	// CoordinatorShards are the internal partitions that hold consumer groups. The two counts
 	// below include them, so that zero means that every copy is in place.
 	CoordinatorShards int `json:"coordinator_shards"`
@@ -104,6 +106,8 @@ type NodeStatus struct {
 	Address     string       `json:"address"`
 	PeerAddress string       `json:"peer_address"`
 	Rack        string       `json:"rack"`
+	// Protocol is the newest that the node speaks, as it last registered.
+	Protocol types.Protocol `json:"protocol"`
 	// Voter says whether the node votes in the metadata group.
 	Voter    bool `json:"metadata_voter"`
 	Replicas int  `json:"replicas"`

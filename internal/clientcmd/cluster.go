@@ -70,11 +70,27 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 	if cluster.Moves > 0 {
 		fmt.Fprintf(&out, "\nMoving: %s; see `highwater cluster moves`.", count(cluster.Moves, "partition"))
 	}
+	if behind := awaitingUpgrade(cluster); behind > 0 {
+		fmt.Fprintf(&out, "\nUpgrading: protocol %d stays in use for the sake of %s.", cluster.Protocol, count(behind, "node"))
+	}
 	if len(cluster.ShortTopics) > 0 {
 		out.WriteString("\nWarning: " + cmdline.Printable(shortage(cluster.ShortTopics)))
 	}
 	fmt.Fprintf(&out, "\n\n%s", t)
 	return out.String()
+}
+
+// awaitingUpgrade counts the nodes that keep the cluster from a protocol that others speak.
+func awaitingUpgrade(cluster *admin.ClusterStatus) (behind int) {
+	for _, n := range cluster.Nodes {
+		if n.Protocol == cluster.Protocol {
+			behind++
+		}
+	}
+	if behind == len(cluster.Nodes) {
+		return 0
+	}
+	return behind
 }
 
 func nodeState(n admin.NodeStatus) string {

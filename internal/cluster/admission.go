@@ -49,13 +49,15 @@ func (c *Cluster) serveVisit(ctx context.Context, visitor transport.Identity, qu
 // judge answers by itself what stays true however far behind its state is. The rest is for the controller.
 func (c *Cluster) judge(ctx context.Context, state *metadata.State, visitor transport.Identity, request visitRequest) verdict {
 	known, _ := state.Node(visitor.Node)
-	switch {
+	switch tooOld := state.CheckProtocol(visitor.Node, visitor.Protocols.Newest); {
 	case visitor.Cluster != "" && visitor.Cluster != c.ID():
 		return verdict{Refusal: fmt.Sprintf("this node belongs to cluster %s, not to %s", visitor.Cluster, c.ID())}
 	case request.Era > state.Era() || state.Era() != c.metadata.group.Self().Generation:
 		return verdict{Wait: "it has yet to catch up with the metadata group"}
 	case state.Removed(visitor.Node):
 		return removedVerdict(visitor.Node)
+	case tooOld != nil:
+		return verdict{Refusal: tooOld.Error()}
 	case request.Returning && known.PeerAddress != visitor.PeerAddress:
 		return verdict{Refusal: fmt.Sprintf("the cluster has no node %d at %s", visitor.Node, visitor.PeerAddress)}
 	case request.Era < state.Era() && visitor.Cluster != "":

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -190,8 +191,11 @@ func callJSON[Reply any](ctx context.Context, mesh *transport.Mesh, node types.N
 
 func handleJSON[Request, Reply any](mesh *transport.Mesh, method transport.Method, serve func(context.Context, Request) (Reply, error)) {
 	mesh.Handle(method, func(ctx context.Context, _ types.NodeID, body []byte) ([]byte, error) {
+		// To drop a field that a newer release has set would be to do something else than it asked.
 		var request Request
-		if err := json.Unmarshal(body, &request); err != nil {
+		d := json.NewDecoder(bytes.NewReader(body))
+		d.DisallowUnknownFields()
+		if err := d.Decode(&request); err != nil {
 			return nil, err
 		}
 		reply, err := serve(ctx, request)

@@ -44,6 +44,8 @@ type Config struct {
 	Disk     *diskspace.Watcher
 	Settings settings.Node
 	Logger   hclog.Logger
+
+	protocols transport.Protocols // for a test to play another release
 }
 
 // Cluster is one node's part in its cluster.
@@ -94,6 +96,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		Self: transport.Identity{
 			Cluster: c.ID(), Member: c.dir.Identity.Member(), Listed: slices.Sorted(maps.Keys(c.listed)),
 			Founders: c.dir.Identity.Founders, Address: config.Address, PeerAddress: config.PeerAddress, Rack: config.Rack,
+			Protocols: config.protocols,
 		},
 		Listener:        config.Listener,
 		Credentials:     config.Credentials,
@@ -160,7 +163,7 @@ func (c *Cluster) open() error {
 	}
 	era, err := c.ballots.Generation(types.MetadataGroup)
 	if err != nil {
-		return fmt.Errorf("%w; %s", err, datadir.HowToRebuild)
+		return adviseRebuild(err)
 	}
 	err = c.metadata.start(raftgroup.Config{
 		Generation:   era,
@@ -174,10 +177,18 @@ func (c *Cluster) open() error {
 		Logger:       c.logger.With("group", "metadata"),
 	}, c.dir.Metadata)
 	if err != nil {
-		return fmt.Errorf("cannot start the metadata group: %w; %s", err, datadir.HowToRebuild)
+		return fmt.Errorf("cannot start the metadata group: %w", adviseRebuild(err))
 	}
 	c.dialPeers()
 	return nil
+}
+
+// adviseRebuild adds the way out of damage, unless the files are intact and this release is too old.
+func adviseRebuild(err error) error {
+	if errors.Is(err, types.ErrNewerFormat) {
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, datadir.HowToRebuild)
 }
 
 func (c *Cluster) watchForFaults(ctx context.Context) {

@@ -112,7 +112,8 @@ func (c *Cluster) registerNodes(ctx context.Context) {
 		if !up && len(state.Nodes()) == 0 && time.Since(c.started) < c.settings.SessionTimeout {
 			return // a new cluster's first topic should not miss a node that is a moment late
 		}
-		if up && !state.Removed(id) && !registered(state, identity) {
+		// A node that is too old stops by itself, and must not keep the others from being registered.
+		if up && !state.Removed(id) && identity.Protocols.Newest >= state.Protocol() && !registered(state, identity) {
 			changed = append(changed, nodeOf(identity))
 		}
 	}
@@ -120,12 +121,12 @@ func (c *Cluster) registerNodes(ctx context.Context) {
 		return
 	}
 	for _, n := range changed {
-		c.logger.Info("registered a node", "node", n.ID, "address", n.Address, "directory", n.Incarnation)
+		c.logger.Info("registered a node", "node", n.ID, "address", n.Address, "directory", n.Incarnation, "protocol", n.Protocol)
 	}
 }
 
 func nodeOf(i transport.Identity) metadata.Node {
-	return metadata.Node{ID: i.Node, Incarnation: i.Incarnation, Address: i.Address, PeerAddress: i.PeerAddress, Rack: i.Rack}
+	return metadata.Node{ID: i.Node, Incarnation: i.Incarnation, Address: i.Address, PeerAddress: i.PeerAddress, Rack: i.Rack, Protocol: i.Protocols.Newest}
 }
 
 // registered reports whether the metadata has all that a node says of itself.

@@ -122,7 +122,7 @@ func describePartition(p types.PartitionID, replicas []types.NodeID, byNode map[
 // Describe returns the cluster as this node sees it.
 func (c *Cluster) Describe() *admin.ClusterStatus {
 	state := c.State()
-	status := &admin.ClusterStatus{ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics())}
+	status := &admin.ClusterStatus{ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics()), Protocol: state.Protocol()}
 	replicas, internal, leaders := map[types.NodeID]int{}, map[types.NodeID]int{}, map[types.NodeID]int{}
 	for _, t := range state.AllTopics() {
 		for i, p := range t.Partitions {
@@ -155,7 +155,7 @@ func (c *Cluster) Describe() *admin.ClusterStatus {
 	voters := c.metadata.group.Roster().Voters
 	for _, n := range state.Nodes() {
 		node := admin.NodeStatus{
-			ID: n.ID, State: nodeStates[n.Status], Address: n.Address, PeerAddress: n.PeerAddress, Rack: n.Rack,
+			ID: n.ID, State: nodeStates[n.Status], Address: n.Address, PeerAddress: n.PeerAddress, Rack: n.Rack, Protocol: n.Protocol,
 			Voter:    slices.ContainsFunc(voters, func(m types.Member) bool { return m.Directory() == n.Member() }),
 			Replicas: replicas[n.ID], InternalReplicas: internal[n.ID], Leaders: leaders[n.ID],
 		}

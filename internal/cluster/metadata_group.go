@@ -31,6 +31,7 @@ var (
 type metadataGroup struct {
 	store   *raftgroup.Store
 	group   *raftgroup.Group
+	speaks  types.Protocol // the newest
 	current atomic.Pointer[applied]
 	changed notify.Signal
 
@@ -51,12 +52,15 @@ type outcome struct {
 }
 
 func (m *metadataGroup) start(c raftgroup.Config, store *raftgroup.Store) error {
-	m.store, m.waiting = store, map[string]chan<- outcome{}
+	m.store, m.speaks, m.waiting = store, c.Mesh.Self().Protocols.Newest, map[string]chan<- outcome{}
 	checkpoint, err := store.Checkpoint()
 	if err != nil {
 		return err
 	}
 	recovered, err := restoreApplied(checkpoint)
+	if err == nil {
+		err = checkProtocol(recovered.state, m.speaks)
+	}
 	if err != nil {
 		return err
 	}
@@ -72,6 +76,9 @@ func (m *metadataGroup) apply(entries []*raft.Log) error {
 	outcomes := map[string]outcome{}
 	for _, e := range entries {
 		o, err := next.advance(e)
+		if err == nil {
+			err = checkProtocol(next.state, m.speaks)
+		}
 		if err != nil {
 			return err
 		}
@@ -93,6 +100,14 @@ func (m *metadataGroup) apply(entries []*raft.Log) error {
 		if waiter := m.waiting[tag]; waiter != nil {
 			waiter <- o
 		}
+	}
+	return nil
+}
+
+// checkProtocol keeps a release from acting on a state that it may misread.
+func checkProtocol(state *metadata.State, speaks types.Protocol) error {
+	if state.Protocol() > speaks {
+		return fmt.Errorf("the metadata is of protocol %d, and this node speaks only up to %d: %w", state.Protocol(), speaks, types.ErrNewerFormat)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"highwater/internal/datadir"
 	"highwater/internal/raftgroup"
 	"highwater/internal/types"
+	"highwater/transport"
 )
 
 // MetadataCopy is a stopped node's copy of the metadata. Of two, the one with the higher LastTerm
@@ -28,6 +29,9 @@ type MetadataCopy struct {
 func RecoverMetadata(dir *datadir.Dir, confirm bool) (MetadataCopy, error) {
 	self := dir.Identity.Member()
 	state, last, err := wholeState(dir.Metadata)
+	if err == nil {
+		err = checkProtocol(state, transport.NewestProtocol)
+	}
 	if err != nil {
 		return MetadataCopy{}, fmt.Errorf("cannot read the metadata: %w; use another survivor", err)
 	}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -27,8 +28,11 @@ func serveCall[Args, Result any](c admin.Call[Args, Result], serve func(context.
 
 func serveDataCall[Args, Result any](c admin.Call[Args, Result], serve func(context.Context, Args, []byte) (Result, error)) adminCall {
 	return adminCall{c.Method, func(ctx context.Context, encoded json.RawMessage, data []byte) (any, error) {
+		// An argument that only a newer client knows may be what keeps the call from doing harm.
 		var args Args
-		if err := json.Unmarshal(encoded, &args); err != nil {
+		d := json.NewDecoder(bytes.NewReader(encoded))
+		d.DisallowUnknownFields()
+		if err := d.Decode(&args); err != nil {
 			return nil, refuse(kerr.InvalidRequest, "the arguments of %s: %v", c.Method, err)
 		}
 		return serve(ctx, args, data)

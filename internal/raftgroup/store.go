@@ -14,6 +14,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"highwater/internal/types"
 )
 
 // Store is a raft-boltdb file. Bolt checksums none of its data, so Store ends every record with a
@@ -118,7 +120,9 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 		if err := s.bolt.GetLog(index, entry); err != nil {
 			return err
 		}
-		if entry.Extensions, err = unseal(entry.Extensions, entryChecksum(entry)); err != nil || entry.Index != index {
+		if entry.Extensions, err = unseal(entry.Extensions, entryChecksum(entry)); errors.Is(err, types.ErrNewerFormat) {
+			return fmt.Errorf("record %d: %w", index, err)
+		} else if err != nil || entry.Index != index {
 			return errors.Join(fmt.Errorf("record %d is damaged", index), err)
 		}
 		return nil
@@ -179,7 +183,7 @@ func unseal(sealed []byte, sum uint32) ([]byte, error) {
 		return nil, errChecksum
 	}
 	if sealed[end] != sealVersion {
-		return nil, fmt.Errorf("it has format %d, from a newer version of Highwater", sealed[end])
+		return nil, fmt.Errorf("it has format %d: %w", sealed[end], types.ErrNewerFormat)
 	}
 	return sealed[:end:end], nil
 }

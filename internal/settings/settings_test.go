@@ -114,7 +114,7 @@ func TestTopicOverridesNodeOverridesDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	set := map[string]string{"segment.bytes": plain, "from.a.newer.release": "1"}
+	set := map[string]string{"segment.bytes": plain}
 
 	want := DefaultNode().TopicDefaults
 	want.SegmentBytes, want.SegmentAge = 1<<20, time.Hour
@@ -149,4 +149,14 @@ func FuzzNormalizeTopic(f *testing.F) {
 			t.Errorf("%s=%q became %q, and that became %q, %v", key, value, plain, again, err)
 		}
 	})
+}
+
+func TestASettingOfANewerReleaseStopsTheRemovalOfRecords(t *testing.T) {
+	for key, value := range map[string]string{"from.a.newer.release": "1", "cleanup.policy": "archive"} {
+		set := map[string]string{key: value, "retention.bytes": "1", "retention.groups.policy": "remove"}
+		got := DefaultNode().TopicDefaults.With(set)
+		if got.Retention != Unlimited || got.RetentionBytes != Unlimited || got.RemoveConsumed || got.MinCompactionLag != forever {
+			t.Errorf("with %s=%s, records are still removed: %+v", key, value, got)
+		}
+	}
 }

@@ -138,21 +138,31 @@ func NormalizeTopic(key, value string) (string, error) {
 	return topicTable.set(new(Topic), "topic", key, value)
 }
 
-// With returns t changed by the values set on a topic. Those were checked when they were set,
-// perhaps by a newer release, so what this one does not understand keeps t's value.
+// With returns t changed by the values set on a topic. One that it does not understand was set by a
+// newer release, perhaps to keep records, so none is then removed.
 func (t Topic) With(set map[string]string) Topic {
-	for key, text := range set {
-		if s, ok := topicTable.find(key); ok {
-			s.bind(&t).set(text)
-		}
+	t, understood := t.with(set)
+	if !understood {
+		t.Retention, t.RetentionBytes, t.RemoveConsumed, t.MinCompactionLag = Unlimited, Unlimited, false, forever
 	}
 	return t
+}
+
+func (t Topic) with(set map[string]string) (_ Topic, understood bool) {
+	understood = true
+	for key, text := range set {
+		if s, ok := topicTable.find(key); !ok || !s.bind(&t).set(text) {
+			understood = false
+		}
+	}
+	return t, understood
 }
 
 // Describe lists every topic setting by key, for a topic with these values set on a node whose
 // defaults are t. Default is the built-in one.
 func (t Topic) Describe(set map[string]string) []Description {
-	all := topicTable.describe(t.With(set), defaultNode.TopicDefaults)
+	t, _ = t.with(set)
+	all := topicTable.describe(t, defaultNode.TopicDefaults)
 	for i := range all {
 		if _, ok := set[all[i].Key]; ok {
 			all[i].Source = SourceTopic
