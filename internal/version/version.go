@@ -1,25 +1,32 @@
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"strings"
+)
 
-// release is a variable so that a packager can set it with -ldflags -X.
-var release = "0.1.0-dev"
+// unknown is the version of a build that Git did not describe, such as one by `go run`.
+const unknown = "0.0.0-dev"
 
-// String returns the release, and the commit if the build recorded one: 0.1.0+3403c20.
-// Uncommitted changes add ".modified".
+// release is for a packager who builds without Git, and sets it with -ldflags -X.
+var release string
+
+// String returns the version of the running program.
 func String() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
+	if release != "" {
 		return release
 	}
-	var commit, modified string
-	for _, s := range info.Settings {
-		switch {
-		case s.Key == "vcs.revision":
-			commit = "+" + s.Value[:min(7, len(s.Value))]
-		case s.Key == "vcs.modified" && s.Value == "true":
-			modified = ".modified"
-		}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return Of(info)
 	}
-	return release + commit + modified
+	return unknown
+}
+
+// Of returns the version that the go command took from Git: 1.2.0 at the tag v1.2.0, and
+// 1.2.1-0.20260131090000-3403c20f1b7e after it. Uncommitted changes add "+dirty".
+func Of(build *debug.BuildInfo) string {
+	if version, ok := strings.CutPrefix(build.Main.Version, "v"); ok {
+		return version
+	}
+	return unknown
 }
