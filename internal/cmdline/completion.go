@@ -24,12 +24,13 @@ var completionScripts = map[string]string{
 complete -o default -F _FUNCTION PROGRAM
 `,
 	"zsh": `#compdef PROGRAM
-_FUNCTION() {
+_PROGRAM() {
   local -a found
   found=(${(f)"$(${words[1]} __complete "${(@)words[2,CURRENT]}" 2>/dev/null)"})
   if (( $#found )); then compadd -a found; else _files; fi
 }
-compdef _FUNCTION PROGRAM
+# Loaded from fpath, this file is itself the first call.
+if [[ $funcstack[1] == _PROGRAM ]]; then _PROGRAM "$@"; else compdef _PROGRAM PROGRAM; fi
 `,
 	"fish": `function _FUNCTION
   set -l words (commandline -opc)

@@ -26,7 +26,7 @@ const (
 // second one ends the process. An action's error is printed on app.ErrWriter and gives 1, unless it
 // comes from Usagef or is a cli.ExitCoder; cli.Exit("", 1) fails without a message.
 func Main(app *cli.App, args []string) int {
-	prepare(app)
+	Prepare(app)
 	ctx, stop := watchSignals(app)
 	defer stop()
 
@@ -65,8 +65,9 @@ func (e usageError) Unwrap() error { return e.error }
 // Usagef returns an error that says the command line is wrong. Main exits with 2 for it.
 func Usagef(format string, a ...any) error { return usageError{fmt.Errorf(format, a...)} }
 
-// prepare takes error handling away from the library, which would print help and exit by itself.
-func prepare(app *cli.App) {
+// Prepare adds what both programs share, as Main does first. It also takes error handling away from
+// the library, which would print help and exit by itself.
+func Prepare(app *cli.App) {
 	if app.Version == "" {
 		app.Version = version.String()
 	}

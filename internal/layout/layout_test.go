@@ -22,8 +22,9 @@ var topLevel = []string{
 // layers lists packages from the top down. One may import those of its own layer and below.
 // An entry covers the packages under it, unless a longer entry does.
 var layers = [][]string{
-	{"jepsen", "docs", "internal/e2e", "internal/clientsuite", "internal/consolesuite", "internal/bench", "internal/testcluster"},
-	{"cmd"},
+	{"jepsen", "docs", "internal/e2e", "internal/clientsuite", "internal/consolesuite", "internal/distsuite", "internal/bench", "internal/testcluster"},
+	{"internal/dist"},
+	{"cmd", "internal/reference"},
 	{"internal/nodecmd", "internal/clientcmd"},
 	{"internal/node", "internal/inspect"},
 	{"internal/kafka", "internal/console", "internal/metrics"},

@@ -357,3 +357,6 @@ func (n Node) Describe() []Description { return nodeTable.describe(n, defaultNod
 
 // NodeReference lists the node settings for the manual, but for those that TopicReference names.
 func NodeReference() []Reference { return slices.Concat(ownTable, monitorTable).reference() }
+
+// Ordered lists the pairs of node settings in which the first may not exceed the second.
+func Ordered() [][2]string { return slices.Clone(ordered) }
