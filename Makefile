@@ -1,5 +1,8 @@
 GO ?= go
+FUZZ ?= .
 FUZZTIME ?= 10s
+FUZZJOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
@@ -19,11 +22,14 @@ HEAVY := internal/clientcmd internal/clientcmd/backup $(addprefix internal/e2e/,
 LIGHT = $(filter-out $(addprefix highwater/,$(HEAVY)),$(shell $(GO) list ./...))
 CONCURRENT := 'Race|Concurrent|Prefetch|ReadOn|Share|Wait'
 
-.PHONY: build test test-race test-clients test-console test-franz-go bench bench-core lint fuzz docs clean help
+.PHONY: build dist test test-race test-clients test-console test-dist test-franz-go bench bench-core lint fuzz docs clean help
 
 build: ## Build bin/highwater-node and bin/highwater
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater-node ./cmd/node
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater ./cmd/client
+
+dist: ## Build the archives and Debian packages for TARGETS in dist/ (see docs/install.md)
+	CGO_ENABLED=0 $(GO) run -trimpath ./internal/dist -o dist $(TARGETS)
 
 test: ## Run the tests, which need only Go
 	$(if $(RACE),,@echo "Testing without the race detector, which needs cgo and a C compiler.")
@@ -41,6 +47,9 @@ test-clients: $(KAFKAJS) ## Run seven Kafka clients and the examples against rea
 
 test-console: ## Drive the web console in headless Chromium (see docs/console.md)
 	$(GO) test -C internal/consolesuite -count=1 -v -timeout 10m $(TESTFLAGS) .
+
+test-dist: ## Run a cluster from the archive, the Debian package, a fresh clone and the Compose file (partly needs root)
+	$(GO) test -C internal/distsuite -count=1 -v -timeout 20m $(TESTFLAGS) .
 
 test-franz-go: ## Run franz-go's own TestGroupETL and TestTxnEtl against three nodes, plain and with dropped connections
 	$(GO) test -C $(SUITE) -count=1 -v -timeout 20m -run TestUpstream $(TESTFLAGS) .
@@ -68,19 +77,14 @@ lint: $(LINT) ## Run go vet and golangci-lint on every module
 $(LINT):
 	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-fuzz: ## Run each fuzz target for FUZZTIME (10s)
-	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
-		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p' $$file); do \
-			echo "fuzz $$target in $${file%/*}"; \
-			$(GO) test -C $${file%/*} -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
-		done; \
-	done
+fuzz: ## Fuzz each target that matches FUZZ (a regexp) for FUZZTIME (10s), FUZZJOBS at once (one per CPU)
+	@GO='$(GO)' .ci/fuzz '$(value FUZZ)' '$(FUZZTIME)' '$(FUZZJOBS)'
 
-docs: ## Rewrite the tables of flags and settings in docs/node.md from the code
-	$(GO) test ./internal/nodecmd -run TestManual -update
+docs: ## Write docs/commands.md and docs/settings.md from the code
+	$(GO) test ./internal/reference -run TestTheManualIsCurrent -update
 
 clean: ## Delete what was built
-	rm -rf bin
+	rm -rf bin dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-24s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
