@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
 
@@ -92,6 +93,7 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	limitMemory(memlimit.FromCgroup, config.Logger)
 	ctx, cancel := context.WithCancel(c.Context)
 	defer cancel()
 	if c.Bool(lifelineFlag) {
