@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"highwater/internal/gate"
 	"highwater/internal/notify"
 	"highwater/internal/pki"
 	"highwater/internal/tlsnet"
@@ -20,6 +21,8 @@ import (
 
 const (
 	maxInboundConnections = 1024
+	// maxStrangers bounds those of them that have not said hello, and so leaves room for peers.
+	maxStrangers = 512
 	// maxBytesFromConnection bounds the requests of one connection that are being served.
 	maxBytesFromConnection = 48 << 20
 	// requestOverhead is charged for each on top of its body, and so bounds their number too.
@@ -32,7 +35,7 @@ type inboundKey struct {
 }
 
 func (m *Mesh) acceptLoop(l net.Listener) {
-	slots := semaphore.NewWeighted(maxInboundConnections)
+	slots, strangers := semaphore.NewWeighted(maxInboundConnections), gate.NewLobby(maxStrangers, 0)
 	for {
 		raw, err := l.Accept()
 		if err != nil {
@@ -46,15 +49,17 @@ func (m *Mesh) acceptLoop(l net.Listener) {
 			_ = raw.Close()
 			continue
 		}
+		strangers.Enter(m.ctx, raw)
 		m.running.Go(func() {
 			defer slots.Release(1)
-			err := m.serveConn(raw)
+			defer strangers.Leave(raw)
+			err := m.serveConn(raw, strangers)
 			m.logger.Debug("connection on the peer port ended", "remote", raw.RemoteAddr(), "error", err)
 		})
 	}
 }
 
-func (m *Mesh) serveConn(raw net.Conn) error {
+func (m *Mesh) serveConn(raw net.Conn, strangers *gate.Lobby) error {
 	c := newConn(m.ctx, raw)
 	defer c.cancel(nil)
 	if err := tlsnet.Handshake(c.ctx, raw); err != nil {
@@ -64,6 +69,7 @@ func (m *Mesh) serveConn(raw net.Conn) error {
 	if err != nil {
 		return err
 	}
+	strangers.Leave(raw)
 	if other.lane == laneNone {
 		return m.serveVisit(c.ctx, raw, other.Identity)
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -11,10 +12,17 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"highwater/internal/console"
+	"highwater/internal/gate"
 	"highwater/internal/metrics"
 )
 
-const maxHTTPConnections = 256
+const (
+	maxHTTPConnections = 256
+	maxHTTPHeaderBytes = 16 << 10
+	httpHeaderTime     = 5 * time.Second
+	httpTransferTime   = 10 * time.Second
+	httpIdleTime       = time.Minute
+)
 
 // route is a part of what the HTTP port serves.
 type route struct {
@@ -78,20 +86,24 @@ func (s *site) server(c Config) *http.Server {
 		}
 		mux.Handle(r.pattern, r.handler)
 	}
-	var open atomic.Int64
+	// A newcomer is always let in, or idle connections could make the probes fail.
+	lobby := gate.NewLobby(maxHTTPConnections, 0)
 	return &http.Server{
 		Handler:           mux,
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       10 * time.Second,
-		WriteTimeout:      10 * time.Second,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    16 << 10,
+		ReadHeaderTimeout: httpHeaderTime,
+		ReadTimeout:       httpTransferTime,
+		WriteTimeout:      httpTransferTime,
+		IdleTimeout:       httpIdleTime,
+		MaxHeaderBytes:    maxHTTPHeaderBytes,
 		ErrorLog:          c.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 		ConnState: func(c net.Conn, state http.ConnState) {
-			if state == http.StateNew && open.Add(1) > maxHTTPConnections {
-				_ = c.Close() // the server then finds it closed, and reports that state
-			} else if state == http.StateClosed {
-				open.Add(-1)
+			switch state {
+			case http.StateNew:
+				lobby.Enter(context.Background(), c)
+			case http.StateActive, http.StateIdle:
+				lobby.Renew(c)
+			case http.StateClosed, http.StateHijacked:
+				lobby.Leave(c)
 			}
 		},
 	}

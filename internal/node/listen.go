@@ -7,13 +7,10 @@ import (
 	"net"
 	"strconv"
 	"syscall"
-	"time"
 
 	"highwater/internal/pki"
 	"highwater/internal/tlsnet"
 )
-
-const handshakeTime = 10 * time.Second
 
 const useHTTPS = "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port speaks TLS. Use https://.\n"
 
@@ -34,8 +31,8 @@ func listen(c Config, credentials *pki.Credentials) (ls listeners, err error) {
 		ls.close()
 		return ls, err
 	}
-	client := &tlsnet.Port{Name: "client", TLS: credentials.ForClients(), HandshakeTime: handshakeTime, Logger: c.Logger}
-	web := &tlsnet.Port{Name: "http", TLS: credentials.ForClients(), HandshakeTime: handshakeTime, PlainReply: useHTTPS, Logger: c.Logger}
+	client := &tlsnet.Port{Name: "client", TLS: credentials.ForClients(), HandshakeTime: c.Settings.HandshakeTimeout, Logger: c.Logger}
+	web := &tlsnet.Port{Name: "http", TLS: credentials.ForClients(), HandshakeTime: c.Settings.HandshakeTimeout, PlainReply: useHTTPS, Logger: c.Logger}
 	ls.client, ls.http = client.Listen(ls.client), web.Listen(ls.http)
 	return ls, nil
 }
