@@ -24,6 +24,7 @@ func App() *cli.App {
 			consumeCommand(),
 			groupCommand(),
 			transactionCommand(),
+			quotaCommand(),
 			clusterCommand(),
 			benchCommand(),
 			profileCommand(),

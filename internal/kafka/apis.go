@@ -15,7 +15,7 @@ func (s *Server) servedAPIs() []api {
 	return []api{
 		// Lowest and highest version, size limit, layout, handler.
 		pipelined(0, 10, s.settings.MaxRequestBytes, produceLayout, s.produce),
-		serial(4, 11, 2*units.MiB, fetchLayout, s.fetch),
+		serial(4, 11, 2*units.MiB, fetchLayout, s.meters.metered(s.fetch)),
 		serial(1, 7, 2*units.MiB, listOffsetsLayout, s.listOffsets),
 		serial(0, 12, 2*units.MiB, metadataLayout, s.metadata),
 		serial(2, 8, 8*units.MiB, offsetCommitLayout, s.offsetCommit),
@@ -47,6 +47,8 @@ func (s *Server) servedAPIs() []api {
 		serial(0, 1, 2*units.MiB, alterPartitionReassignmentsLayout, s.alterPartitionReassignments),
 		serial(0, 0, 2*units.MiB, listPartitionReassignmentsLayout, s.listPartitionReassignments),
 		serial(0, 0, 2*units.MiB, offsetDeleteLayout, s.offsetDelete),
+		serial(0, 1, 64*units.KiB, describeClientQuotasLayout, s.describeClientQuotas),
+		serial(0, 1, units.MiB, alterClientQuotasLayout, s.alterClientQuotas),
 		serial(0, 1, 64*units.KiB, describeClusterLayout, s.describeCluster),
 		serial(0, 0, 2*units.MiB, describeProducersLayout, s.describeProducers),
 		serial(0, 0, 2*units.MiB, describeTransactionsLayout, s.describeTransactions),

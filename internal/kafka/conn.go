@@ -34,6 +34,12 @@ type conn struct {
 	session  session
 	memory   *wallet
 	pipeline pipeline
+	// delivered counts the bytes of the frames that have arrived whole.
+	delivered int64
+	// pause is the throttle that the last request was given.
+	pause time.Duration
+	// loginTimer ends the connection. It is nil once the client is known.
+	loginTimer *time.Timer
 	// lastReply is when a reply was last written, in Unix nanoseconds.
 	lastReply atomic.Int64
 
@@ -53,6 +59,8 @@ type request struct {
 }
 
 func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
+	defer s.lobby.Leave(socket)
+	loginBy := time.Now().Add(s.settings.HandshakeTimeout)
 	if tlsnet.Handshake(ctx, socket) != nil {
 		return // it is logged and closed
 	}
@@ -61,6 +69,8 @@ func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	c.session.principal = access.Anonymous(c.host)
 	c.reading, c.stopReading = context.WithCancelCause(ctx)
 	c.replying, c.stopReplying = context.WithCancel(context.WithoutCancel(ctx))
+	c.loginTimer = time.AfterFunc(time.Until(loginBy), func() { c.stopReading(errSlowLogin) })
+	defer c.loginTimer.Stop()
 	woundDown := make(chan struct{})
 	context.AfterFunc(c.reading, func() {
 		defer close(woundDown)
@@ -79,7 +89,7 @@ func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	c.memory.settle()
 	c.close()
 
-	if cause := context.Cause(c.reading); errors.Is(cause, errBadRequest) || errors.Is(cause, errStalled) {
+	if cause := context.Cause(c.reading); errors.Is(cause, errBadRequest) || errors.Is(cause, errStalled) || errors.Is(cause, errSlowLogin) {
 		s.warn("closed a connection", "client", socket.RemoteAddr(), "reason", cause)
 	} else {
 		s.logger.Debug("connection ended", "client", socket.RemoteAddr(), "reason", cause)
@@ -101,6 +111,8 @@ func (c *conn) guard(f func() error) (err error) {
 // serveRequests returns the reason why the connection ends.
 func (c *conn) serveRequests() error {
 	for {
+		c.noteLogin()
+		c.mute()
 		p, err := c.readPrefix()
 		if err != nil {
 			return err
@@ -116,6 +128,15 @@ func (c *conn) serveRequests() error {
 	}
 }
 
+// noteLogin lifts the limits on strangers, once the client is none.
+func (c *conn) noteLogin() {
+	if c.loginTimer != nil && c.server.guard.Admits(c.session.principal) {
+		c.loginTimer.Stop()
+		c.loginTimer = nil
+		c.server.lobby.Leave(c.socket)
+	}
+}
+
 func (c *conn) serveSerial(p prefix) error {
 	defer p.api.latency.Since(time.Now())
 	if !c.pipeline.empty() {
@@ -123,12 +144,12 @@ func (c *conn) serveSerial(p prefix) error {
 	}
 	defer c.memory.settle()
 	if p.probesVersions() {
-		if _, err := c.readFrame(p, &c.memory[forOtherFrames]); err != nil {
+		if _, err := c.readFrame(p, otherLane); err != nil {
 			return err
 		}
 		return c.write(encodeReply(p.correlationID, unsupportedAPIVersions(p.api)))
 	}
-	req, err := c.readRequest(p, &c.memory[forOtherFrames])
+	req, err := c.readRequest(p, otherLane)
 	if err != nil {
 		return err
 	}
@@ -136,23 +157,26 @@ func (c *conn) serveSerial(p prefix) error {
 	defer cancel()
 	var resp kmsg.Response
 	c.watchClient(cancel, func() { resp = p.api.handle(ctx, req.call, req.body) })
+	c.pause = throttleOf(resp)
 	return c.write(encodeReply(p.correlationID, resp))
 }
 
 func (c *conn) servePipelined(p prefix) error {
 	arrived := time.Now()
-	req, err := c.readRequest(p, &c.memory[forProduce])
+	req, err := c.readRequest(p, produceLane)
 	if err != nil {
 		return err
 	}
 	// A client that hangs up does not cancel the start: with acks=0 it may do so right after sending.
 	complete := p.api.start(c.reading, req.call, req.body)
+	pause := c.server.meters.produce(req.call)
+	c.pause = pause
 	frameCharge, bodyCharge := req.frameCharge, req.bodyCharge // the frame itself need not live on
 	finish := func() {
 		defer p.api.latency.Since(arrived)
 		defer c.memory[forProduce].release(frameCharge)
 		defer c.memory[forElements].release(bodyCharge)
-		if err := c.guard(func() error { return c.answer(p, complete) }); err != nil {
+		if err := c.guard(func() error { return c.answer(p, complete, pause) }); err != nil {
 			c.pipeline.broken = true
 			c.stopReading(err)
 			c.stopReplying()
@@ -165,12 +189,12 @@ func (c *conn) servePipelined(p prefix) error {
 }
 
 // answer runs on the pipeline's goroutine.
-func (c *conn) answer(p prefix, complete completion) error {
+func (c *conn) answer(p prefix, complete completion, pause time.Duration) error {
 	resp, err := complete(c.replying)
 	if err != nil || resp == nil || c.pipeline.broken {
 		return err
 	}
-	return c.write(encodeReply(p.correlationID, resp))
+	return c.write(encodeReply(p.correlationID, withThrottle(resp, pause)))
 }
 
 // readPrefix waits for the next request, and judges its start.
@@ -188,8 +212,8 @@ func (c *conn) readPrefix() (prefix, error) {
 	return c.server.parsePrefix(b)
 }
 
-func (c *conn) readRequest(p prefix, frames *account) (request, error) {
-	f, err := c.readFrame(p, frames)
+func (c *conn) readRequest(p prefix, l lane) (request, error) {
+	f, err := c.readFrame(p, l)
 	if err != nil {
 		return request{}, err
 	}
@@ -210,45 +234,4 @@ func (c *conn) readRequest(p prefix, frames *account) (request, error) {
 	}
 	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, size: p.size, records: &c.memory[forRecords]}
 	return req, nil
-}
-
-// frame is what follows a request's prefix, and what was taken from a budget for it.
-type frame struct {
-	rest   []byte
-	charge int
-}
-
-func (c *conn) readFrame(p prefix, frames *account) (frame, error) {
-	// A client must fill the read buffer before it gets any memory, so a small frame never holds
-	// memory while we wait for its bytes.
-	total := 4 + p.size
-	if _, err := c.peek(min(total, readBufferBytes)); err != nil {
-		return frame{}, err
-	}
-	var f frame
-	if total > readBufferBytes || !c.pipeline.empty() {
-		f.charge = min(p.size, frames.budget.size)
-	}
-	// A large frame is charged at most half of the budget until it has arrived.
-	onCredit := 0
-	if large := &c.memory[forLargeFrames]; int64(p.size) > largeFrameBytes {
-		share := min(f.charge, large.budget.size)
-		if err := large.take(c.reading, share); err != nil {
-			return frame{}, err
-		}
-		defer large.release(share)
-		// The rest is asked for behind smaller frames, which must fit the other half meanwhile.
-		if int64(large.budget.size) >= largeFrameBytes {
-			onCredit = f.charge - share
-		}
-	}
-	if err := frames.take(c.reading, f.charge-onCredit); err != nil {
-		return frame{}, err
-	}
-	whole := make([]byte, total)
-	f.rest = whole[prefixSize:]
-	if err := c.readFull(whole); err != nil {
-		return frame{}, err
-	}
-	return f, frames.take(c.reading, onCredit)
 }

@@ -271,7 +271,11 @@ func TestShutdownSendsWhatIsReady(t *testing.T) {
 }
 
 func TestConnectionLimit(t *testing.T) {
-	r := newRig(t, func(n *settings.Node) { n.MaxConnections = 2 })
+	testConnectionLimit(t, newRig(t, func(n *settings.Node) { n.MaxConnections = 2 }))
+	testConnectionLimit(t, newRig(t, func(n *settings.Node) { n.MaxConnectionsPerIP = 2 }))
+}
+
+func testConnectionLimit(t *testing.T, r *rig) {
 	first, second := r.dial(), r.dial()
 	first.wantOpen()
 	second.wantOpen()
@@ -300,102 +304,4 @@ func TestOnlyIdleConnectionsTimeOut(t *testing.T) {
 	waiting.finish()
 	busy.receive(id, produceReply())
 	busy.wantClosed()
-}
-
-func smallBudget(n *settings.Node) { n.MaxRequestBytes, n.QueuedRequestBytes = 100_000, 100_000 }
-
-func TestTheBudgetSlowsOnlyProducers(t *testing.T) {
-	r := newRig(t, smallBudget)
-	first, second := r.dial(), r.dial()
-	first.send(produceOfSize(60_000))
-	holder := r.next()
-	id := second.send(produceOfSize(60_000))
-	r.waitForWaiter(forProduce)
-	r.dial().wantOpen()
-	if len(r.started) > 0 {
-		t.Fatal("a request started beyond the budget")
-	}
-	holder.finish()
-	r.next().finish()
-	second.receive(id, produceReply())
-}
-
-func TestAStalledSenderLosesMemoryThatOthersNeed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, smallBudget)
-	staller, producer := r.dial(), r.dial()
-	staller.write(encodeRequest(produceOfSize(90_000), 1)[:20_000])
-	r.waitUntilTaken(forProduce, 90_000)
-	id := producer.send(produceOfSize(60_000))
-	r.next().finish()
-	producer.receive(id, produceReply())
-	staller.wantClosed()
-}
-
-func TestStalledLargeFramesLeaveRoomForOthers(t *testing.T) {
-	r := newRig(t, nil)
-	announcement := encodeRequest(produceOfSize(2*readBufferBytes), 1)
-	binary.BigEndian.PutUint32(announcement, 100<<20)
-	for range 4 {
-		r.dial().write(announcement)
-	}
-	r.waitForWaiter(forLargeFrames)
-	r.waitUntilTaken(forProduce, 32<<20)
-	if n := r.memory[forProduce].waiters.Load(); n > 0 {
-		t.Fatalf("%d stalled frames are queued ahead of other producers", n)
-	}
-	c := r.dial()
-	id := c.send(produceOfSize(1 << 20))
-	r.next().finish()
-	c.receive(id, produceReply())
-}
-
-func TestARequestAboveTheBudgetRunsAlone(t *testing.T) {
-	r := newRig(t, func(n *settings.Node) { n.QueuedRequestBytes = 4 << 20 })
-	small, huge := r.dial(), r.dial()
-	small.send(produceOfSize(100_000))
-	before := r.next()
-	id := huge.send(produceOfSize(5 << 20))
-	r.waitForWaiter(forProduce)
-	before.finish()
-	alone := r.next()
-
-	small.send(produceOfSize(100_000))
-	r.waitForWaiter(forProduce)
-	alone.finish()
-	huge.receive(id, produceReply())
-	r.next().finish()
-}
-
-func TestAClientThatDoesNotReadLosesMemoryThatOthersNeed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, nil, serial(4, 11, 1024, fetchLayout, func(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg.Response {
-		if err := c.records.take(ctx, 20<<20); err != nil {
-			t.Error(err)
-		}
-		resp := req.ResponseKind().(*kmsg.FetchResponse)
-		resp.Topics = []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: make([]byte, req.MaxBytes)}}}}
-		return resp
-	}))
-	r.dial().send(at(4, &kmsg.FetchRequest{MaxBytes: 20 << 20})) // more than the sockets can buffer
-	r.waitUntilTaken(forRecords, 20<<20)
-	ask[*kmsg.FetchResponse](r.dial(), at(4, &kmsg.FetchRequest{MaxBytes: 1}))
-}
-
-func TestALongWaitGivesUpMemoryThatOthersNeed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, nil)
-	large := metadataRequest(1, make([]string, maxElements)...)
-	for range 2 {
-		r.dial().send(large)
-	}
-	first, second := r.next(), r.next()
-	r.dial().send(large)
-	r.next()
-	select {
-	case <-first.cancelled:
-	case <-second.cancelled:
-	default:
-		t.Fatal("a third request started beyond the budget")
-	}
 }

@@ -15,13 +15,16 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/fsm/metadata"
 	"highwater/internal/admin"
 	"highwater/internal/settings"
 	"highwater/internal/wire"
 )
 
 func newTestServer(s settings.Node) *Server {
-	return NewServer(Config{Settings: s, Logger: hclog.NewNullLogger()})
+	server := NewServer(Config{Settings: s, Logger: hclog.NewNullLogger()})
+	server.meters.policy = new(metadata.State).Policy
+	return server
 }
 
 // fill gives every field a value, every array two elements and every structure a tag.
@@ -53,6 +56,8 @@ func fill(v reflect.Value) {
 		v.SetString("text")
 	case reflect.Bool:
 		v.SetBool(true)
+	case reflect.Float64:
+		v.SetFloat(0.5)
 	case reflect.Uint8:
 		v.SetUint(0x55)
 	default:

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// largeFrameBytes is above what clients send by default.
-	largeFrameBytes = 2 * units.MiB
+	// otherFramesBytes is the budget of the frames that are not Produce's.
+	otherFramesBytes = 16 * units.MiB
+	// unreadRepliesBytes is that of the replies, besides their records, which clients are slow to read.
+	unreadRepliesBytes = 32 * units.MiB
 	// elementBytes estimates what one array element costs, decoded and in the reply.
 	elementBytes = 256
 	// freeElements, and a frame that fits the read buffer, are free for a connection's only request.
@@ -25,13 +27,20 @@ const (
 type purpose int
 
 const (
-	// forLargeFrames is held besides forProduce while a large frame arrives, so that clients which
-	// announce such frames and stall cannot take all of that budget.
-	forLargeFrames purpose = iota
-	forProduce             // Produce frames, until they are answered
-	forOtherFrames         // the frames of other APIs, which must not queue behind producers
-	forElements            // decoded requests and their replies
-	forRecords             // the batches in Fetch replies, and the producers in those of DescribeProducers
+	// The lane of Produce frames.
+	forProduceCredit purpose = iota
+	forProduceParts
+	forProduceOverdraft
+	forProduce
+	// That of other APIs' frames, which must not queue behind producers.
+	forOtherCredit
+	forOtherParts
+	forOtherOverdraft
+	forOtherFrames
+
+	forElements // decoded requests and their replies
+	forRecords  // the batches in Fetch replies, and the producers in those of DescribeProducers
+	forUnreadReplies
 	purposes
 )
 
@@ -45,14 +54,20 @@ type budget struct {
 type budgets [purposes]budget
 
 // budgetSizes makes each budget at least as large as the most that one request can ask of it, but
-// for the two of Produce frames. A frame above one of those takes all of it, and so runs alone.
+// for those of frames and replies. One that is larger takes all of its budget, and so runs alone.
 func budgetSizes(s settings.Node) [purposes]int64 {
 	return [purposes]int64{
-		forLargeFrames: s.QueuedRequestBytes / 2,
-		forProduce:     s.QueuedRequestBytes,
-		forOtherFrames: 16 * units.MiB,
-		forElements:    2 * maxElements * elementBytes,
-		forRecords:     max(2*s.FetchMaxBytes, 32*units.MiB),
+		forProduceCredit:    s.QueuedRequestBytes / 2,
+		forProduceParts:     s.QueuedRequestBytes / 2,
+		forProduceOverdraft: 1,
+		forProduce:          s.QueuedRequestBytes,
+		forOtherCredit:      otherFramesBytes / 2,
+		forOtherParts:       otherFramesBytes,
+		forOtherOverdraft:   1,
+		forOtherFrames:      otherFramesBytes,
+		forUnreadReplies:    unreadRepliesBytes,
+		forElements:         2 * maxElements * elementBytes,
+		forRecords:          max(2*s.FetchMaxBytes, 32*units.MiB),
 	}
 }
 
@@ -100,6 +115,8 @@ func (a *account) release(n int) {
 	}
 }
 
+func (a *account) settle() { a.release(int(a.held.Load())) }
+
 // wallet holds a connection's accounts.
 type wallet [purposes]account
 
@@ -114,7 +131,7 @@ func (b *budgets) newWallet() *wallet {
 // settle gives everything back. The connection must have no request in progress.
 func (w *wallet) settle() {
 	for p := range w {
-		w[p].release(int(w[p].held.Load()))
+		w[p].settle()
 	}
 }
 

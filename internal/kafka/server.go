@@ -18,6 +18,7 @@ import (
 	"highwater/internal/access"
 	"highwater/internal/cluster"
 	"highwater/internal/coordination"
+	"highwater/internal/gate"
 	"highwater/internal/monitor"
 	"highwater/internal/notify"
 	"highwater/internal/settings"
@@ -29,7 +30,11 @@ const (
 	// maxDecompressions bounds the batches being validated at once, and so their decoders' memory.
 	maxDecompressions = 8
 	// maxTimeSearches does the same for ListOffsets, which reads and decompresses a batch.
-	maxTimeSearches  = 4
+	maxTimeSearches = 4
+	// maxStrangers bounds the connections that are shaking hands or logging in. Each has strangerGrace
+	// for that, however many others come.
+	maxStrangers     = 1024
+	strangerGrace    = time.Second
 	acceptRetryDelay = 100 * time.Millisecond
 )
 
@@ -57,12 +62,12 @@ type Server struct {
 	apis         []api
 
 	memory         *budgets
-	connections    *semaphore.Weighted
+	meters         meters
+	connections    *gate.Count
+	lobby          *gate.Lobby
 	decompressions *semaphore.Weighted
 	timeSearches   *semaphore.Weighted
 
-	// open counts the connections.
-	open atomic.Int64
 	// lastWarning is the second, in Unix time, in which warn last logged.
 	lastWarning atomic.Int64
 }
@@ -79,7 +84,9 @@ func NewServer(c Config) *Server {
 		settings:       c.Settings,
 		logger:         c.Logger,
 		memory:         newBudgets(c.Settings),
-		connections:    semaphore.NewWeighted(int64(c.Settings.MaxConnections)),
+		connections:    gate.NewCount(c.Settings.MaxConnections, c.Settings.MaxConnectionsPerIP),
+		lobby:          gate.NewLobby(maxStrangers, strangerGrace),
+		meters:         meters{policy: c.Cluster.Policy},
 		decompressions: semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), maxDecompressions))),
 		timeSearches:   semaphore.NewWeighted(maxTimeSearches),
 	}
@@ -102,16 +109,13 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	for {
 		socket, err := l.Accept()
 		switch {
-		case err == nil && s.connections.TryAcquire(1):
-			running.Go(func() {
-				defer s.connections.Release(1)
-				s.open.Add(1)
-				defer s.open.Add(-1)
-				s.serveConn(serving, socket)
-			})
 		case err == nil:
-			s.warn("refused a connection; raise max.connections", "client", socket.RemoteAddr(), "limit", s.settings.MaxConnections)
-			_ = socket.Close()
+			if s.admit(serving, socket) {
+				running.Go(func() {
+					defer s.connections.Remove(socket)
+					s.serveConn(serving, socket)
+				})
+			}
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -123,8 +127,23 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	}
 }
 
+// admit counts a new connection and gives it a place among the strangers, or closes it.
+func (s *Server) admit(ctx context.Context, socket net.Conn) bool {
+	switch err := s.connections.Add(socket); {
+	case err == nil:
+		s.lobby.Enter(ctx, socket)
+		return true
+	case errors.Is(err, gate.ErrAddressFull):
+		s.warn("refused a connection; raise max.connections.per.ip", "client", socket.RemoteAddr(), "limit", s.settings.MaxConnectionsPerIP)
+	default:
+		s.warn("refused a connection; raise max.connections", "client", socket.RemoteAddr(), "limit", s.settings.MaxConnections)
+	}
+	_ = socket.Close()
+	return false
+}
+
 // Connections returns how many clients are connected.
-func (s *Server) Connections() int64 { return s.open.Load() }
+func (s *Server) Connections() int64 { return int64(s.connections.Open()) }
 
 // Latencies yields the times that requests have taken, by the key of their API.
 func (s *Server) Latencies() iter.Seq2[int16, *tally.Histogram] {

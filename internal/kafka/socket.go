@@ -3,8 +3,8 @@ package kafka
 import (
 	"bufio"
 	"context"
+	"encoding/binary"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"time"
@@ -28,8 +28,9 @@ const (
 )
 
 var (
-	errIdle    = errors.New("idle for longer than connections.max.idle.ms")
-	errStalled = errors.New("the client stalled in the middle of a request or reply")
+	errIdle      = errors.New("idle for longer than connections.max.idle.ms")
+	errSlowLogin = errors.New("the client has not logged in within connections.max.handshake.ms")
+	errStalled   = errors.New("the client stalled in the middle of a request or reply")
 )
 
 func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
@@ -70,39 +71,61 @@ func (c *conn) checkRead(err error) error {
 	return err
 }
 
-func (c *conn) readFull(into []byte) error {
-	if c.in.Buffered() >= len(into) {
-		_, err := c.in.Read(into)
-		return err
-	}
-	return c.transfer(c.reading, c.socket.SetReadDeadline, func() (int64, error) {
-		n, err := io.ReadFull(c.in, into)
-		into = into[n:]
-		return int64(n), c.checkRead(err)
+func (c *conn) write(frame net.Buffers) error {
+	defer func() { c.lastReply.Store(time.Now().UnixNano()) }()
+	unread := &c.memory[forUnreadReplies]
+	defer unread.settle()
+	uncharged := int(int64(binary.BigEndian.Uint32(frame[0])) - c.memory[forRecords].held.Load())
+	out := transfer{conn: c, setDeadline: c.socket.SetWriteDeadline}
+	return out.run(c.replying, func() (int64, error) {
+		n, err := tlsnet.WriteBuffers(c.socket, &frame)
+		// A reply's size is not known before it is made, so it is charged only once it lingers.
+		if timedOut(err) && uncharged > readBufferBytes && unread.held.Load() == 0 {
+			waiting, cancel := context.WithTimeout(c.replying, 2*tick)
+			defer cancel()
+			if unread.take(waiting, min(uncharged, unread.budget.size)) != nil {
+				return n, errStalled
+			}
+		}
+		return n, err
 	})
 }
 
-func (c *conn) write(frame net.Buffers) error {
-	defer func() { c.lastReply.Store(time.Now().UnixNano()) }()
-	return c.transfer(c.replying, c.socket.SetWriteDeadline, func() (int64, error) { return tlsnet.WriteBuffers(c.socket, &frame) })
+// transfer is the reading of one frame, or the writing of one.
+type transfer struct {
+	conn        *conn
+	setDeadline func(time.Time) error
+
+	inTick           bool
+	moved            int64 // in this tick
+	ticks, slowTicks int
 }
 
-// transfer calls move, which goes on where it stopped, until it ends other than by its deadline.
-func (c *conn) transfer(ctx context.Context, setDeadline func(time.Time) error, move func() (int64, error)) error {
-	for ticks, slowTicks := 1, 0; ; ticks++ {
-		_ = setDeadline(time.Now().Add(tick)) // on a closed socket move fails too
+func (c *conn) inbound() transfer { return transfer{conn: c, setDeadline: c.socket.SetReadDeadline} }
+
+// excuse starts the tick again, after a wait that was not the client's doing.
+func (t *transfer) excuse() { t.inTick = false }
+
+// run calls move, which goes on where it stopped, until it ends other than by its deadline.
+func (t *transfer) run(ctx context.Context, move func() (int64, error)) error {
+	for {
+		if !t.inTick {
+			_ = t.setDeadline(time.Now().Add(tick)) // on a closed socket move fails too
+			t.inTick = true
+		}
 		n, err := move()
-		if !timedOut(err) {
+		if t.moved += n; !timedOut(err) {
 			return err
 		}
-		if slowTicks++; n >= minBytesPerTick {
-			slowTicks = 0
+		if t.slowTicks++; t.moved >= minBytesPerTick {
+			t.slowTicks = 0
 		}
+		t.inTick, t.moved, t.ticks = false, 0, t.ticks+1
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case time.Duration(ticks)*tick >= c.server.settings.ConnectionsMaxIdle,
-			(slowTicks >= patience || ticks >= maxTicks) && c.memory.inTheWay():
+		case time.Duration(t.ticks)*tick >= t.conn.server.settings.ConnectionsMaxIdle,
+			(t.slowTicks >= patience || t.ticks >= maxTicks) && t.conn.memory.inTheWay():
 			return errStalled
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"highwater/internal/cluster"
 	"highwater/internal/monitor"
 	"highwater/internal/pki"
+	"highwater/internal/quota"
 	"highwater/internal/tally"
 )
 
@@ -40,6 +41,7 @@ type Node struct {
 // Clients is the Kafka server, as far as it has figures.
 type Clients interface {
 	Connections() int64
+	Meters() iter.Seq2[string, *quota.Meter]
 	Latencies() iter.Seq2[int16, *tally.Histogram]
 }
 

@@ -32,6 +32,13 @@ func (p *page) certificate(c *pki.Credentials) {
 
 func (p *page) clients(c Clients) {
 	p.gauge("highwater_client_connections", "Open connections of Kafka clients.").add(c.Connections())
+	throttles := p.counter("highwater_quota_throttles_total", "Requests after which a user was told to pause, for being over that rate of its quota.")
+	throttled := p.counter("highwater_quota_throttle_seconds_total", "The sum of those pauses.")
+	for rate, meter := range c.Meters() {
+		n, seconds := meter.Totals()
+		throttles.add(n, label("rate", rate))
+		throttled.addFloat(seconds, label("rate", rate))
+	}
 	requests := p.histogram("highwater_request_duration_seconds",
 		"From the first bytes of a request until its reply is written. A Fetch or JoinGroup includes its wait.")
 	for key, h := range c.Latencies() {
