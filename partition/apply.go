@@ -14,11 +14,13 @@ import (
 // apply brings the state machine up to the last of the entries that Raft has committed. It reads
 // them from the log, and so also sees those that Raft keeps to itself.
 func (r *Replica) apply(committed []*raft.Log) error {
-	r.mu.RLock()
-	applied := r.state.Applied().Index
-	r.mu.RUnlock()
+	r.mu.Lock()
+	applied, before := r.state.Applied().Index, r.watermarks()
+	if r.lead != nil {
+		r.lead.endTurn()
+	}
+	r.mu.Unlock()
 
-	before := r.watermarks()
 	for i := applied + 1; i <= types.Index(committed[len(committed)-1].Index); i++ {
 		e, err := r.log.Entry(i)
 		if err == nil {
@@ -28,7 +30,10 @@ func (r *Replica) apply(committed []*raft.Log) error {
 			return fmt.Errorf("entry %d: %w", i, err)
 		}
 	}
-	if r.watermarks() != before {
+	r.mu.RLock()
+	moved := r.watermarks() != before
+	r.mu.RUnlock()
+	if moved {
 		r.watchers.wake()
 	}
 	r.applied.Notify()
@@ -36,9 +41,8 @@ func (r *Replica) apply(committed []*raft.Log) error {
 }
 
 // watermarks returns what fetches wait for. A trim can move the last stable offset alone.
+// The caller holds the replica's lock.
 func (r *Replica) watermarks() [2]types.Offset {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
 	return [2]types.Offset{r.state.HighWatermark(), r.state.LastStableOffset()}
 }
 

@@ -15,10 +15,14 @@ type Lead struct {
 	r    *Replica
 	term types.Term
 	done chan struct{}
+	// granted brings the turn that the deferred writes wait for.
+	granted chan turn
 
 	// Guarded by r.mu.
 	sequencer *fsm.Sequencer
-	queued    map[token]*Write // submitted to Raft, not yet in the log
+	turn      turn
+	deferred  []token          // queued, but not yet handed to Raft; in order
+	queued    map[token]*Write // not yet in the log
 	appended  []*Write         // in the log, not yet applied; by index
 	paused    bool             // while handing over
 }
@@ -99,9 +103,15 @@ func (r *Replica) leadTerm(term types.Term) {
 			applied = r.applied.Next()
 			l = r.beginLead(term)
 		}
+		var granted <-chan turn
+		if l != nil {
+			granted = l.granted
+		}
 		select {
 		case <-changed:
 		case <-applied:
+		case t := <-granted:
+			l.useTurn(t)
 		}
 	}
 	if l != nil {
@@ -116,7 +126,10 @@ func (r *Replica) beginLead(term types.Term) *Lead {
 	if r.state.Applied().Term != term {
 		return nil
 	}
-	r.lead = &Lead{r: r, term: term, done: make(chan struct{}), sequencer: fsm.NewSequencer(r.state, term), queued: map[token]*Write{}}
+	r.lead = &Lead{
+		r: r, term: term, done: make(chan struct{}), granted: make(chan turn, 1),
+		sequencer: fsm.NewSequencer(r.state, term), queued: map[token]*Write{},
+	}
 	r.logger.Info("leading", "epoch", term, "high_watermark", r.state.HighWatermark())
 	r.host.Tally.Elections.Add(1)
 	r.began.Notify()
@@ -135,6 +148,8 @@ func (l *Lead) end() {
 		w.resolve(ErrOutcomeUnknown) // the next leader may have it
 	}
 	l.queued, l.appended = nil, nil
+	r.host.turns.leave(l.granted)
+	l.endTurn()
 	r.mu.Unlock()
 
 	close(l.done)

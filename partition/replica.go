@@ -39,6 +39,8 @@ type Host struct {
 	// fails. It must not block.
 	Changed func()
 	Tally   tally.Replicas
+
+	turns turns
 }
 
 // Config describes one replica.

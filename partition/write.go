@@ -125,7 +125,11 @@ func (l *Lead) submit(ctx context.Context, w *Write) (*Write, error) {
 	r.lastToken++
 	w.lead, w.token, w.done = l, r.lastToken, make(chan struct{})
 	l.queued[w.token] = w
+	deferred := l.defers(w.token)
 	r.mu.Unlock()
+	if deferred {
+		return w, nil
+	}
 
 	if err := r.group.Submit(ctx, nil, extensions(markToken, uint64(w.token))); err != nil {
 		w.withdraw()

@@ -47,6 +47,7 @@ type Node struct {
 	ScrubInterval  time.Duration
 	// Rates are in bytes per second, and 0 is no limit.
 	CleanerRate, ScrubRate, CatchUpRate int64
+	RoundsPerCore                       int
 	MaxMoves                            int
 	MinFreeBytes                        int64
 	DiskTimeout                         time.Duration
@@ -168,6 +169,11 @@ var ownTable = table[Node]{
 		key: "replica.catchup.bytes.per.second", initial: "256MiB",
 		doc:  "The most that a node sends in a second to replicas that are catching up. 0 is no limit.",
 		bind: func(n *Node) value { return size(&n.CatchUpRate, 0, units.TiB) },
+	},
+	{
+		key: "raft.rounds.per.core", initial: "32",
+		doc:  "How many of the partitions that a node leads replicate at once, for each core. The others gather their writes meanwhile. Raise it if nodes are far apart.",
+		bind: func(n *Node) value { return count(&n.RoundsPerCore, 1, 100_000) },
 	},
 	{
 		key: "replica.moves.max", initial: "8",
