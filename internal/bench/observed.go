@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"math/bits"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,49 +19,71 @@ const (
 	pageInterval   = time.Second
 )
 
-// spells says which are polled. In this order, neither kind gains by a machine that gets faster or slower.
-var spells = []bool{false, true, true, false, true, false, false, true}
+// spells is a load that is run again and again, polled every other time.
+type spells struct {
+	count int // a power of two
+	// partitions is how many of the topic's are written to, or 0 for all.
+	partitions int
+	load       func(*trial) (bench.Load, bench.Plan)
+}
+
+// polled orders the spells so that neither kind gains by a machine that gets faster or slower.
+func polled(spell int) bool { return bits.OnesCount(uint(spell))%2 == 1 }
+
+// busy keeps both cores working for long enough that each node is scraped once. Bulk writes would
+// fill the run's share of the disk before the second scrape is due.
+var busy = spells{count: 32, partitions: 100, load: func(t *trial) (bench.Load, bench.Plan) {
+	return bench.Load{RecordSize: kib, Writers: 64}, bench.Plan{Duration: scaled(t, scrapeInterval/16)}
+}}
+
+// swamped offers every partition far more than the nodes can take.
+var swamped = spells{count: 4, load: func(t *trial) (bench.Load, bench.Plan) {
+	load, plan := bulkLoad(kib), bench.Plan{Records: scaled(t, int64(64*mib/kib))}
+	load.Window = min(load.Window, plan.Records*kib/2+kib)
+	return load, plan
+}}
 
 // observed scrapes every node and keeps the topic's page open, first with idle partitions, and then
-// in every other spell of a bulk load. A group has an offset in each partition.
-func observed(partitions int) func(*trial) error {
+// in every other spell of a load. A group has an offset in each partition.
+func observed(partitions int, s spells) func(*trial) error {
 	return func(t *trial) error {
-		n, h, load := scaled(t, partitions), t.highwater(), bulkLoad(kib)
-		plan := bench.Plan{Records: max(t.plan(kib).Records/int64(len(spells)+1), 1)}
-		load.Window = min(load.Window, plan.Records*kib/2+kib)
-		_, p, err := t.prepare(n, load)
-		if err != nil {
+		n, h := scaled(t, partitions), t.highwater()
+		if _, _, err := t.prepare(n, promptLoad); err != nil {
 			return err
 		}
-		if err := h.Commit(t.ctx, n); err != nil {
+		t.disconnect()
+		if err := cmp.Or(h.Commit(t.ctx, n), t.sleep(quiet)); err != nil {
 			return err
 		}
 		scrapes := &poller{interval: scaled(t, scrapeInterval/system.Replicas), ask: h.Scrape}
 		pages := &poller{interval: scaled(t, pageInterval), ask: func(ctx context.Context, _ int) error { return h.TopicPage(ctx, 0) }}
-		polled := func(work func() error) error {
+		polling := func(work func() error) error {
 			return scrapes.during(t.ctx, func() error { return pages.during(t.ctx, work) })
 		}
-
-		if err := t.sleep(quiet); err != nil {
+		if err := t.watch(func() (int64, error) { return 0, polling(func() error { return t.sleep(scrapeInterval) }) }); err != nil {
 			return err
 		}
-		if err := t.watch(func() (int64, error) { return 0, polled(func() error { return t.sleep(scrapeInterval) }) }); err != nil {
+		t.figures[idleScrape], t.figures[idlePage] = scrapes.longestMillis(), pages.longestMillis()
+
+		load, plan := s.load(t)
+		p, err := t.connect(h.First(min(n, cmp.Or(s.partitions, n))), load)
+		if err != nil {
 			return err
 		}
-
 		if _, err := p.Run(t.ctx, plan); err != nil { // wakes the partitions
 			return err
 		}
 		scrapes.due, pages.due = 0, 0 // so that a short run has too many polls rather than too few
-		took := map[bool]float64{}
-		for _, poll := range spells {
+		mb, took := map[bool]float64{}, map[bool]float64{}
+		for i := range s.count {
 			spell := func() error {
 				produced, err := p.Run(t.ctx, plan)
-				took[poll] += produced.Seconds
+				mb[polled(i)] += float64(produced.Bytes) / 1e6
+				took[polled(i)] += produced.Seconds
 				return err
 			}
-			if poll {
-				err = polled(spell)
+			if polled(i) {
+				err = polling(spell)
 			} else {
 				err = spell()
 			}
@@ -68,9 +91,8 @@ func observed(partitions int) func(*trial) error {
 				return err
 			}
 		}
-		mb := float64(plan.Records*kib) / 1e6 * float64(len(spells)/2)
-		t.figures[mbPerSecond], t.figures[mbUnpolled] = mb/took[true], mb/took[false]
-		t.figures[longestScrape], t.figures[longestPage] = scrapes.longest.Seconds()*1000, pages.longest.Seconds()*1000
+		t.figures[mbPerSecond], t.figures[mbUnpolled] = mb[true]/took[true], mb[false]/took[false]
+		t.figures[longestScrape], t.figures[longestPage] = scrapes.longestMillis(), pages.longestMillis()
 		return t.verify(p)
 	}
 }
@@ -85,6 +107,8 @@ type poller struct {
 	asked   int
 	longest time.Duration
 }
+
+func (p *poller) longestMillis() float64 { return p.longest.Seconds() * 1000 }
 
 // during polls until work is done, and then waits for the answer that is outstanding.
 func (p *poller) during(ctx context.Context, work func() error) error {

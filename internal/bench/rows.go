@@ -47,6 +47,8 @@ const (
 	mbUnpolled       report.Metric = "unpolled MB/s"
 	longestScrape    report.Metric = "longest scrape ms"
 	longestPage      report.Metric = "longest topic page ms"
+	idleScrape       report.Metric = "longest scrape when idle ms"
+	idlePage         report.Metric = "longest topic page when idle ms"
 )
 
 // row is a line of the table, and the way to measure it.
@@ -118,6 +120,12 @@ func table() []row {
 		r.baseline = plain
 		return r
 	}
+	watched := func(name, under string, s spells) row {
+		return newRow(name, "3,000 partitions, scraped and with the console open, under "+under, alone, observed(3000, s),
+			metrics{mbPerSecond, mbUnpolled, longestScrape, longestPage, idleScrape, idlePage, cores, memory},
+			below(1000, longestScrape), below(1000, longestPage),
+			report.Target{Text: "MB/s, over that unpolled", Of: ours(mbPerSecond), Over: ours(mbUnpolled), Bound: 0.97})
+	}
 	rows := []row{
 		newRow(peakRow, "Bulk, 1 KiB records, 1 partition", allSystems, bulk(kib, 1), bulkMetrics,
 			atLeast(0.8, mbPerSecond, disk), atLeast(1.2, mbPerSecond, kafka),
@@ -144,10 +152,8 @@ func table() []row {
 			atLeast(1, mbPerSecond, kafka),
 			report.Target{Text: "producers' p99, over that before", Of: ours(p99Reading), Over: ours(p99Alone), AtMost: true, Bound: 2}),
 		newRow("idle", "3,000 idle partitions", alone, idle(3000), metrics{cores, memory, creating}, below(0.1, cores), below(400, memory)),
-		newRow("observed", "3,000 partitions, scraped and with the console open", alone, observed(3000),
-			metrics{mbPerSecond, mbUnpolled, longestScrape, longestPage, cores, memory},
-			below(1000, longestScrape), below(1000, longestPage),
-			report.Target{Text: "MB/s, over that unpolled", Of: ours(mbPerSecond), Over: ours(mbUnpolled), Bound: 0.97}),
+		watched("observed", "64 waiting writers over 100 of them", busy),
+		watched("observed-swamped", "more bulk writes to all of them than the nodes can take", swamped),
 		newRow("kill-10", "SIGKILL of a node, 10 partitions: until all are writable", alone, kill(10), metrics{seconds, undisturbed}, below(1, seconds)),
 		newRow("kill-3000", "SIGKILL of a node, 3,000 partitions: until all are writable", alone, kill(3000), metrics{seconds, undisturbed}, below(2, seconds)),
 		newRow("term", "SIGTERM of a node: the wait of writes", alone, terminate, metrics{longest, p99, p50}, below(200, longest)),

@@ -61,6 +61,11 @@ func (h *Highwater) Create(ctx context.Context, partitions int) (bench.Topic, er
 	return h.kafka.Create(ctx, highwaterTopic, bench.Layout{Partitions: partitions, Replicas: Replicas})
 }
 
+// First returns the topic that Create made, as if it had only its first partitions.
+func (h *Highwater) First(partitions int) bench.Topic {
+	return h.kafka.Topic(highwaterTopic, partitions)
+}
+
 // Signal sends a node, counted from 0, a signal that ends it, and waits until it is gone.
 func (h *Highwater) Signal(node int, signal syscall.Signal) error {
 	return h.processes[node].end(signal)
