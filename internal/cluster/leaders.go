@@ -106,7 +106,7 @@ func (c *Cluster) publishClaims(ctx context.Context) {
 		}
 		select {
 		case <-c.leaders.ownChanged:
-		case <-time.After(min(c.replicas.rest(), max(tick, c.settings.ReplicaLagTimeMax/5))):
+		case <-time.After(notify.UntilTick(min(c.replicas.rest(), max(tick, c.settings.ReplicaLagTimeMax/2)))):
 		case <-ctx.Done():
 		}
 	}

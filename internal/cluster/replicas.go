@@ -98,7 +98,7 @@ func (rs *replicaSet) rest() time.Duration {
 	const perReplica, longest = 2 * time.Millisecond, 10 * time.Second
 	rs.mu.RLock()
 	defer rs.mu.RUnlock()
-	return min(max(tick, time.Duration(len(rs.slots))*perReplica), longest)
+	return min(max(tick, time.Duration(len(rs.slots))*perReplica), longest).Truncate(tick)
 }
 
 func (rs *replicaSet) slot(group types.RaftGroup) *slot {
@@ -148,7 +148,7 @@ func (rs *replicaSet) run(ctx context.Context, m *metadataGroup) {
 		select {
 		case <-applied:
 		case <-woken:
-		case <-time.After(pause):
+		case <-time.After(notify.UntilTick(pause)):
 		case <-ctx.Done():
 		}
 	}

@@ -37,20 +37,29 @@ func (c *Cluster) reclaimPause() time.Duration {
 // sweep does a job on every replica at an interval. A topic that is being restored is left whole.
 func (c *Cluster) sweep(interval func() time.Duration, what string, job func(*partition.Replica, context.Context, time.Time) error) {
 	var complained time.Time
-	for notify.Sleep(c.ctx, interval()) {
+	for notify.Sleep(c.ctx, notify.UntilTick(interval())) {
+		var ctx context.Context
+		var renewed time.Time
+		cancel := func() {}
 		for _, s := range c.replicas.all() {
 			r, p := s.replica.Load(), s.placement.Load()
 			if r == nil || p == nil || p.topic.Restoring != "" || c.ctx.Err() != nil {
 				continue
 			}
-			ctx, cancel := context.WithTimeout(c.ctx, tick)
-			err := job(r, ctx, time.Now())
-			cancel()
+			// Each job gets at least a tick. Quick ones share a timer, which would cost more than they do.
+			now := time.Now()
+			if now.Sub(renewed) > tick {
+				cancel()
+				ctx, cancel = context.WithTimeout(c.ctx, 2*tick)
+				renewed = now
+			}
+			err := job(r, ctx, now)
 			if isDiskTrouble(err) && r.Err() == nil && time.Since(complained) > time.Minute {
 				complained = time.Now()
 				c.logger.Warn("cannot "+what, "partition", s.label.Name(), "error", err)
 			}
 		}
+		cancel()
 	}
 }
 

@@ -57,7 +57,7 @@ func (c *Cluster) steerReplicas(ctx context.Context) {
 		select {
 		case <-placed:
 		case <-elected:
-		case <-time.After(c.replicas.rest()):
+		case <-time.After(notify.UntilTick(c.replicas.rest())):
 		case <-ctx.Done():
 		}
 	}

@@ -42,8 +42,6 @@ func (ss *Shards[S]) Run(ctx context.Context) {
 
 	// Each term gets one Tenure at most. A second would use the sequence numbers of the first again.
 	taken := map[types.RaftGroup]types.Term{}
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
 	for {
 		changed := ss.host.LeadershipChanged()
 		ids := ShardIDs(ss.host)
@@ -68,7 +66,7 @@ func (ss *Shards[S]) Run(ctx context.Context) {
 		select {
 		case <-changed:
 		case <-ss.wanted:
-		case <-ticker.C:
+		case <-time.After(notify.UntilTick(time.Second)):
 		case <-ctx.Done():
 			return
 		}

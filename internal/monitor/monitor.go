@@ -80,7 +80,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	})
 
 	var moved <-chan struct{}
-	for pause := time.Duration(0); notify.Sleep(ctx, pause); pause = m.settings.Interval {
+	for pause := time.Duration(0); notify.Sleep(ctx, pause); pause = notify.UntilTick(m.settings.Interval) {
 		if !m.settled(moved) {
 			moved = m.cluster.LeadershipChanged()
 			m.census.take(time.Now(), m.cluster)
