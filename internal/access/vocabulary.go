@@ -37,6 +37,21 @@ const (
 	TransactionalIDType
 )
 
+// Operations lists those that mean something on a type of resource, as Kafka does.
+func (t ResourceType) Operations() []Operation {
+	switch t {
+	case TopicType:
+		return []Operation{Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs}
+	case GroupType:
+		return []Operation{Read, Delete, Describe}
+	case ClusterType:
+		return []Operation{Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite}
+	case TransactionalIDType:
+		return []Operation{Write, Describe}
+	}
+	return nil
+}
+
 // Pattern says how a rule's name is compared with a resource's.
 type Pattern int8
 

@@ -76,6 +76,8 @@ type GroupPosition struct {
 	Offset   types.Offset      `json:"offset"`
 	Epoch    types.LeaderEpoch `json:"leader_epoch"`
 	Metadata []byte            `json:"metadata"`
+	// Withheld says that the caller may not describe the group, and so gets only its name.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // BeginRestoreArgs describes a topic to restore.

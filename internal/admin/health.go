@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"slices"
 	"time"
 
 	"highwater/internal/types"
@@ -22,6 +23,28 @@ type Health struct {
 	// Alerts are firing, the gravest first. Cleared have lately stopped, the latest first.
 	Alerts  []Alert `json:"alerts"`
 	Cleared []Alert `json:"cleared"`
+}
+
+// Within returns what a user may know who can describe only some subjects. An alert that touches
+// another loses those names and its wording, but stays, or a sick cluster would look well.
+func (h Health) Within(mayDescribe func(Subject) bool) Health {
+	hidden := func(p Place) bool { return !mayDescribe(p.Subject) }
+	h.Alerts, h.Cleared = slices.Clone(h.Alerts), slices.Clone(h.Cleared)
+	for _, alerts := range [][]Alert{h.Alerts, h.Cleared} {
+		for i := range alerts {
+			a := &alerts[i]
+			a.Places = slices.DeleteFunc(slices.Clone(a.Places), hidden)
+			if !mayDescribe(a.Subject) {
+				a.Subject = Subject{Node: a.Node}
+			}
+			if hidden(a.Worst) {
+				a.Worst = Place{Subject: a.Subject, Partition: -1}
+				a.Summary, a.Cause = "It concerns a topic or group that you may not describe", "Not shown."
+				a.Next, a.Command = "Ask somebody who may, or see what your rules allow.", "highwater acl list"
+			}
+		}
+	}
+	return h
 }
 
 // AlertKind names a rule.
@@ -83,6 +106,8 @@ type Alert struct {
 	// Count is the number of places, of which Places names some.
 	Count  int     `json:"count"`
 	Places []Place `json:"places"`
+	// Worst is the place of which the texts speak.
+	Worst Place `json:"worst"`
 
 	Summary string `json:"summary"`
 	Cause   string `json:"cause"`

@@ -8,7 +8,8 @@ type TopicStatus struct {
 	ID    types.TopicID `json:"id"`
 	// ReplicationFactor is the most replicas that any partition has when there are nodes enough.
 	ReplicationFactor int `json:"replication_factor"`
-	// Settings holds the values set on this topic; the others have their defaults.
+	// Settings holds the values set on this topic; the others have their defaults. It is null for a
+	// caller who may not describe them.
 	Settings   map[string]string `json:"settings"`
 	Partitions []PartitionStatus `json:"partitions"`
 }
@@ -62,6 +63,8 @@ type ReplicaStatus struct {
 type ClusterStatus struct {
 	ClusterID  string       `json:"cluster_id"`
 	AnsweredBy types.NodeID `json:"answered_by"`
+	// Auth says whether that node makes clients log in, and holds them to the access rules.
+	Auth bool `json:"auth"`
 	// Controller is the leader of the metadata group, or -1.
 	Controller types.NodeID `json:"controller"`
 	Nodes      []NodeStatus `json:"nodes"`

@@ -3,7 +3,7 @@ package admin
 import "highwater/internal/types"
 
 // ConfirmTopics is for any node, and needs the controller. Unlike Kafka's metadata, which comes from
-// a node that may be behind, it proves that a topic which it lacks is gone.
+// a node that may be behind, it proves that a topic which it lacks is gone, if the caller may describe that name.
 var ConfirmTopics = Call[struct{}, []ConfirmedTopic]{"confirm_topics"}
 
 // ConfirmedTopic is a topic that clients see.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -10,9 +11,12 @@ import (
 
 var addOffsetsToTxnLayout = layout{stringField, int64Field, int16Field, stringField}
 
-func (s *Server) addOffsetsToTxn(ctx context.Context, _ call, req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
-	err := consumer.ErrInvalidGroupID
-	if len(req.Group) <= consumer.MaxGroupIDBytes {
+func (s *Server) addOffsetsToTxn(ctx context.Context, c call, req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
+	err := cmp.Or(c.onTransaction(req.TransactionalID), c.onGroup(req.Group))
+	if err == nil && len(req.Group) > consumer.MaxGroupIDBytes {
+		err = consumer.ErrInvalidGroupID
+	}
+	if err == nil {
 		err = s.transactions.AddGroup(ctx, req.TransactionalID, producer(req.ProducerID, req.ProducerEpoch), req.Group)
 	}
 	resp := req.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)

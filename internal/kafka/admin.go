@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,59 +16,79 @@ import (
 // adminLayout is empty because the body is JSON, which decodes into a few strings.
 var adminLayout layout
 
-// adminCall serves one admin.Call. Its data points into the request's frame.
+// adminCall is one row of the table of Highwater's own calls. What it needs on the cluster is
+// checked before serve, which asks for the rest. The request's data points into its frame.
 type adminCall struct {
 	method admin.Method
-	serve  func(ctx context.Context, args json.RawMessage, data []byte) (any, error)
+	needs  needs
+	serve  func(context.Context, call, *admin.Request, *admin.Response) error
+}
+
+func (s *Server) adminCalls() []adminCall {
+	return slices.Concat(s.statusCalls(), s.membershipCalls(), s.scrubCalls(), s.transactionCalls(), s.restoreCalls())
+}
+
+// AdminMethods lists Highwater's own calls, of which ApiVersions shows only the envelope.
+func AdminMethods() (methods []admin.Method) {
+	for _, a := range new(Server).adminCalls() {
+		methods = append(methods, a.method)
+	}
+	return methods
 }
 
 // serveCall gives a call its handler, which bounds its own time.
-func serveCall[Args, Result any](c admin.Call[Args, Result], serve func(context.Context, Args) (Result, error)) adminCall {
-	return serveDataCall(c, func(ctx context.Context, args Args, _ []byte) (Result, error) { return serve(ctx, args) })
+func serveCall[Args, Result any](method admin.Call[Args, Result], n needs, serve func(context.Context, call, Args) (Result, error)) adminCall {
+	return serveDataCall(method, n, func(ctx context.Context, c call, args Args, _ []byte) (Result, error) { return serve(ctx, c, args) })
 }
 
-func serveDataCall[Args, Result any](c admin.Call[Args, Result], serve func(context.Context, Args, []byte) (Result, error)) adminCall {
-	return adminCall{c.Method, func(ctx context.Context, encoded json.RawMessage, data []byte) (any, error) {
+func serveDataCall[Args, Result any](method admin.Call[Args, Result], n needs, serve func(context.Context, call, Args, []byte) (Result, error)) adminCall {
+	return adminCall{method.Method, n, func(ctx context.Context, c call, req *admin.Request, resp *admin.Response) error {
 		// An argument that only a newer client knows may be what keeps the call from doing harm.
 		var args Args
-		d := json.NewDecoder(bytes.NewReader(encoded))
+		d := json.NewDecoder(bytes.NewReader(req.Args))
 		d.DisallowUnknownFields()
 		if err := d.Decode(&args); err != nil {
-			return nil, refuse(kerr.InvalidRequest, "the arguments of %s: %v", c.Method, err)
+			return refuse(kerr.InvalidRequest, "the arguments of %s: %v", method.Method, err)
 		}
-		return serve(ctx, args, data)
+		result, err := serve(ctx, c, args, req.Data)
+		if err == nil {
+			resp.Result, err = json.Marshal(result)
+		}
+		return err
 	}}
 }
 
-// admin answers Highwater's own calls.
-func (s *Server) admin(ctx context.Context, _ call, req *admin.Request) kmsg.Response {
-	resp := req.ResponseKind().(*admin.Response)
-	var err error
-	switch req.Method {
-	case admin.DescribeTopic:
-		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+// within bounds the time of a call's handler.
+func (a adminCall) within(limit time.Duration) adminCall {
+	serve := a.serve
+	a.serve = func(ctx context.Context, c call, req *admin.Request, resp *admin.Response) error {
+		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
-		resp.Topic, err = s.cluster.DescribeTopic(ctx, req.Topic)
-	case admin.DescribeCluster:
-		resp.Cluster = s.cluster.Describe()
-	default:
-		resp.Result, err = s.runCall(ctx, req)
+		return serve(ctx, c, req, resp)
 	}
-	if code, message := s.explain(err); err != nil {
+	return a
+}
+
+// admin answers Highwater's own calls.
+func (s *Server) admin(ctx context.Context, c call, req *admin.Request) kmsg.Response {
+	resp := req.ResponseKind().(*admin.Response)
+	if code, message := s.explain(s.runCall(ctx, c, req, resp)); code != 0 {
 		resp.ErrorCode, resp.ErrorMessage = code, *message
 	}
 	return resp
 }
 
-func (s *Server) runCall(ctx context.Context, req *admin.Request) (json.RawMessage, error) {
-	for _, c := range slices.Concat(s.membershipCalls(), s.scrubCalls(), s.healthCalls(), s.transactionCalls(), s.restoreCalls()) {
-		if c.method == req.Method {
-			result, err := c.serve(ctx, req.Args, req.Data)
-			if err != nil {
-				return nil, err
-			}
-			return json.Marshal(result)
+func (s *Server) runCall(ctx context.Context, c call, req *admin.Request, resp *admin.Response) error {
+	for _, a := range s.adminCalls() {
+		if a.method != req.Method {
+			continue
 		}
+		if c.needs = a.needs; a.needs.cluster != 0 {
+			if err := c.onCluster(); err != nil {
+				return err
+			}
+		}
+		return a.serve(ctx, c, req, resp)
 	}
-	return nil, refuse(kerr.UnsupportedVersion, "this node does not know the call %q; it may be older than the client", req.Method)
+	return refuse(kerr.UnsupportedVersion, "this node does not know the call %q; it may be older than the client", req.Method)
 }

@@ -19,7 +19,7 @@ var alterClientQuotasLayout = layout{
 
 // alterClientQuotas makes the changes of all valid entries as one.
 func (s *Server) alterClientQuotas(ctx context.Context, c call, req *kmsg.AlterClientQuotasRequest) kmsg.Response {
-	denial := s.guard.Check(c.principal, access.AlterConfigs, access.Cluster())
+	denial := c.onCluster()
 	parsed, refusals := make([]metadata.AlterQuota, len(req.Entries)), make([]error, len(req.Entries))
 	mentions := map[string]int{}
 	for i, in := range req.Entries {

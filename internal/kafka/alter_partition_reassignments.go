@@ -15,12 +15,14 @@ var alterPartitionReassignmentsLayout = layout{
 	structs(stringField, structs(int32Field, values(int32Field))),
 }
 
-func (s *Server) alterPartitionReassignments(ctx context.Context, _ call, req *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
+func (s *Server) alterPartitionReassignments(ctx context.Context, c call, req *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	type asked = kmsg.AlterPartitionAssignmentsRequestTopicPartition
 	resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
+	denial := c.onCluster()
+	resp.ErrorCode, resp.ErrorMessage = s.explain(denial)
 	var changes []cluster.Reassignment
 	var places [][2]int // of each change in the reply
 	for name, partitions := range byTopic(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) (string, []asked) {
@@ -33,10 +35,10 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, _ call, req *k
 			if in.Replicas != nil { // null cancels, while an empty list is a mistake
 				change.Replicas = nodeIDs(in.Replicas)
 			}
-			var err error
-			if repeated {
+			err := denial
+			if err == nil && repeated {
 				err = errRepeated("partition")
-			} else if !req.AllowReplicationFactorChange {
+			} else if err == nil && !req.AllowReplicationFactorChange {
 				err = s.checkSameFactor(change)
 			}
 			if err == nil {
@@ -49,7 +51,15 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, _ call, req *k
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
+	if denial != nil {
+		return resp
+	}
 	for i, err := range s.cluster.Reassign(ctx, changes) {
+		if change := changes[i]; change.Replicas == nil {
+			c.audit(err, "cancelled a move", "topic", change.Topic, "partition", change.Partition)
+		} else {
+			c.audit(err, "began a move", "topic", change.Topic, "partition", change.Partition, "to", change.Replicas)
+		}
 		out := &resp.Topics[places[i][0]].Partitions[places[i][1]]
 		out.ErrorCode, out.ErrorMessage = s.explain(err)
 	}

@@ -13,47 +13,50 @@ import (
 // servedAPIs is the table of what the server answers, and so of what ApiVersions lists.
 func (s *Server) servedAPIs() []api {
 	return []api{
-		// Lowest and highest version, size limit, layout, handler.
-		pipelined(0, 10, s.settings.MaxRequestBytes, produceLayout, s.produce),
-		serial(4, 11, 2*units.MiB, fetchLayout, s.meters.metered(s.fetch)),
-		serial(1, 7, 2*units.MiB, listOffsetsLayout, s.listOffsets),
-		serial(0, 12, 2*units.MiB, metadataLayout, s.metadata),
-		serial(2, 8, 8*units.MiB, offsetCommitLayout, s.offsetCommit),
-		serial(1, 7, 2*units.MiB, offsetFetchLayout, s.offsetFetch),
-		serial(0, 3, 128*units.KiB, findCoordinatorLayout, s.findCoordinator),
-		serial(0, 9, 8*units.MiB, joinGroupLayout, s.joinGroup),
-		serial(0, 4, 128*units.KiB, heartbeatLayout, s.heartbeat),
-		serial(0, 5, units.MiB, leaveGroupLayout, s.leaveGroup),
-		serial(0, 5, 8*units.MiB, syncGroupLayout, s.syncGroup),
-		serial(0, 5, 2*units.MiB, describeGroupsLayout, s.describeGroups),
-		serial(0, 4, 64*units.KiB, listGroupsLayout, s.listGroups),
-		serial(0, 4, 64*units.KiB, apiVersionsLayout, s.apiVersions),
-		serial(0, 7, units.MiB, createTopicsLayout, s.createTopics),
-		serial(0, 6, units.MiB, deleteTopicsLayout, s.deleteTopics),
-		serial(0, 2, 2*units.MiB, deleteRecordsLayout, s.deleteRecords),
-		serial(0, 4, 64*units.KiB, initProducerIDLayout, s.initProducerID),
-		serial(2, 4, 2*units.MiB, offsetForLeaderEpochLayout, s.offsetForLeaderEpoch),
-		serial(0, 3, 2*units.MiB, addPartitionsToTxnLayout, s.addPartitionsToTxn),
-		serial(0, 3, 128*units.KiB, addOffsetsToTxnLayout, s.addOffsetsToTxn),
-		serial(0, 3, 64*units.KiB, endTxnLayout, s.endTxn),
-		serial(0, 3, 8*units.MiB, txnOffsetCommitLayout, s.txnOffsetCommit),
-		serial(0, 4, units.MiB, describeConfigsLayout, s.describeConfigs),
-		serial(0, 2, units.MiB, alterConfigsLayout, s.alterConfigs),
-		serial(0, 4, 2*units.MiB, describeLogDirsLayout, s.describeLogDirs),
-		serial(0, 3, units.MiB, createPartitionsLayout, s.createPartitions),
-		serial(0, 2, 2*units.MiB, deleteGroupsLayout, s.deleteGroups),
-		serial(0, 2, 2*units.MiB, electLeadersLayout, s.electLeaders),
-		serial(0, 1, units.MiB, incrementalAlterConfigsLayout, s.incrementalAlterConfigs),
-		serial(0, 1, 2*units.MiB, alterPartitionReassignmentsLayout, s.alterPartitionReassignments),
-		serial(0, 0, 2*units.MiB, listPartitionReassignmentsLayout, s.listPartitionReassignments),
-		serial(0, 0, 2*units.MiB, offsetDeleteLayout, s.offsetDelete),
-		serial(0, 1, 64*units.KiB, describeClientQuotasLayout, s.describeClientQuotas),
-		serial(0, 1, units.MiB, alterClientQuotasLayout, s.alterClientQuotas),
-		serial(0, 1, 64*units.KiB, describeClusterLayout, s.describeCluster),
-		serial(0, 0, 2*units.MiB, describeProducersLayout, s.describeProducers),
-		serial(0, 0, 2*units.MiB, describeTransactionsLayout, s.describeTransactions),
-		serial(0, 1, units.MiB, listTransactionsLayout, s.listTransactions),
-		serial(0, 0, 17*units.MiB, adminLayout, s.admin),
+		// Lowest and highest version, size limit, layout, handler, and the rights that it asks for.
+		pipelined(0, 10, s.settings.MaxRequestBytes, produceLayout, s.produce, needs{topic: access.Write, transaction: access.Write}),
+		serial(4, 11, 2*units.MiB, fetchLayout, s.meters.metered(s.fetch), needs{topic: access.Read}),
+		serial(1, 7, 2*units.MiB, listOffsetsLayout, s.listOffsets, needs{topic: access.Describe}),
+		serial(0, 12, 2*units.MiB, metadataLayout, s.metadata, needs{topic: access.Describe}),
+		serial(2, 8, 8*units.MiB, offsetCommitLayout, s.offsetCommit, needs{group: access.Read, topic: access.Read}),
+		serial(1, 7, 2*units.MiB, offsetFetchLayout, s.offsetFetch, needs{group: access.Describe, topic: access.Describe}),
+		serial(0, 3, 128*units.KiB, findCoordinatorLayout, s.findCoordinator, needs{group: access.Describe, transaction: access.Describe}),
+		serial(0, 9, 8*units.MiB, joinGroupLayout, s.joinGroup, needs{group: access.Read}),
+		serial(0, 4, 128*units.KiB, heartbeatLayout, s.heartbeat, needs{group: access.Read}),
+		serial(0, 5, units.MiB, leaveGroupLayout, s.leaveGroup, needs{group: access.Read}),
+		serial(0, 5, 8*units.MiB, syncGroupLayout, s.syncGroup, needs{group: access.Read}),
+		serial(0, 5, 2*units.MiB, describeGroupsLayout, s.describeGroups, needs{group: access.Describe}),
+		serial(0, 4, 64*units.KiB, listGroupsLayout, s.listGroups, anyUser), // who gets only what it may describe
+		serial(0, 4, 64*units.KiB, apiVersionsLayout, s.apiVersions, beforeLogin),
+		serial(0, 7, units.MiB, createTopicsLayout, s.createTopics, needs{topic: access.Create}),
+		serial(0, 6, units.MiB, deleteTopicsLayout, s.deleteTopics, needs{topic: access.Delete}),
+		serial(0, 2, 2*units.MiB, deleteRecordsLayout, s.deleteRecords, needs{topic: access.Delete}),
+		serial(0, 4, 64*units.KiB, initProducerIDLayout, s.initProducerID, needs{transaction: access.Write, topic: access.Write, cluster: access.IdempotentWrite}),
+		serial(2, 4, 2*units.MiB, offsetForLeaderEpochLayout, s.offsetForLeaderEpoch, needs{topic: access.Describe}),
+		serial(0, 3, 2*units.MiB, addPartitionsToTxnLayout, s.addPartitionsToTxn, needs{transaction: access.Write, topic: access.Write}),
+		serial(0, 3, 128*units.KiB, addOffsetsToTxnLayout, s.addOffsetsToTxn, needs{transaction: access.Write, group: access.Read}),
+		serial(0, 3, 64*units.KiB, endTxnLayout, s.endTxn, needs{transaction: access.Write}),
+		serial(0, 3, 8*units.MiB, txnOffsetCommitLayout, s.txnOffsetCommit, needs{transaction: access.Write, group: access.Read, topic: access.Read}),
+		serial(0, 3, 128*units.KiB, describeACLsLayout, s.describeACLs, needs{cluster: access.Describe}),
+		serial(0, 3, 2*units.MiB, createACLsLayout, s.createACLs, needs{cluster: access.Alter}),
+		serial(0, 3, units.MiB, deleteACLsLayout, s.deleteACLs, needs{cluster: access.Alter}),
+		serial(0, 4, units.MiB, describeConfigsLayout, s.describeConfigs, needs{topic: access.DescribeConfigs, cluster: access.DescribeConfigs}),
+		serial(0, 2, units.MiB, alterConfigsLayout, s.alterConfigs, needs{topic: access.AlterConfigs, cluster: access.AlterConfigs}),
+		serial(0, 4, 2*units.MiB, describeLogDirsLayout, s.describeLogDirs, needs{cluster: access.Describe}),
+		serial(0, 3, units.MiB, createPartitionsLayout, s.createPartitions, needs{topic: access.Alter}),
+		serial(0, 2, 2*units.MiB, deleteGroupsLayout, s.deleteGroups, needs{group: access.Delete}),
+		serial(0, 2, 2*units.MiB, electLeadersLayout, s.electLeaders, needs{cluster: access.Alter}),
+		serial(0, 1, units.MiB, incrementalAlterConfigsLayout, s.incrementalAlterConfigs, needs{topic: access.AlterConfigs, cluster: access.AlterConfigs}),
+		serial(0, 1, 2*units.MiB, alterPartitionReassignmentsLayout, s.alterPartitionReassignments, needs{cluster: access.Alter}),
+		serial(0, 0, 2*units.MiB, listPartitionReassignmentsLayout, s.listPartitionReassignments, needs{cluster: access.Describe}),
+		serial(0, 0, 2*units.MiB, offsetDeleteLayout, s.offsetDelete, needs{group: access.Delete, topic: access.Read}),
+		serial(0, 1, 64*units.KiB, describeClientQuotasLayout, s.describeClientQuotas, needs{cluster: access.DescribeConfigs}),
+		serial(0, 1, units.MiB, alterClientQuotasLayout, s.alterClientQuotas, needs{cluster: access.AlterConfigs}),
+		serial(0, 1, 64*units.KiB, describeClusterLayout, s.describeCluster, anyUser),
+		serial(0, 0, 2*units.MiB, describeProducersLayout, s.describeProducers, needs{topic: access.Read}),
+		serial(0, 0, 2*units.MiB, describeTransactionsLayout, s.describeTransactions, needs{transaction: access.Describe}),
+		serial(0, 1, units.MiB, listTransactionsLayout, s.listTransactions, anyUser), // who gets only what it may describe
+		serial(0, 0, 17*units.MiB, adminLayout, s.admin, anyUser),                    // each call has needs of its own
 	}
 }
 
@@ -63,6 +66,7 @@ type api struct {
 	minVersion, maxVersion int16
 	maxBytes               int64
 	layout                 layout
+	needs                  needs
 	newRequest             func() kmsg.Request
 	latency                *tally.Histogram // from a request's first bytes until its reply is written
 
@@ -78,6 +82,9 @@ type call struct {
 	host string
 	// principal is who sent the request.
 	principal access.Principal
+	// guard decides on the needs of the request's row, for the helpers in authorize.go.
+	guard *access.Guard
+	needs needs
 	// size is the length of the frame, into which the request's byte slices point.
 	size int
 	// records pays for the batches in a reply. It is settled once the reply is written.
@@ -96,26 +103,26 @@ type requestPointer[T any] interface {
 
 // serial makes a row whose handler runs once all earlier requests of the connection are answered.
 func serial[T any, R requestPointer[T]](
-	minVersion, maxVersion int16, maxBytes int64, l layout, handle func(context.Context, call, R) kmsg.Response,
+	minVersion, maxVersion int16, maxBytes int64, l layout, handle func(context.Context, call, R) kmsg.Response, n needs,
 ) api {
-	a := row[T, R](minVersion, maxVersion, maxBytes, l)
+	a := row[T, R](minVersion, maxVersion, maxBytes, l, n)
 	a.handle = func(ctx context.Context, c call, req kmsg.Request) kmsg.Response { return handle(ctx, c, req.(R)) }
 	return a
 }
 
 // pipelined makes a row whose requests start in order, without waiting for each other to complete.
 func pipelined[T any, R requestPointer[T]](
-	minVersion, maxVersion int16, maxBytes int64, l layout, start func(context.Context, call, R) completion,
+	minVersion, maxVersion int16, maxBytes int64, l layout, start func(context.Context, call, R) completion, n needs,
 ) api {
-	a := row[T, R](minVersion, maxVersion, maxBytes, l)
+	a := row[T, R](minVersion, maxVersion, maxBytes, l, n)
 	a.start = func(ctx context.Context, c call, req kmsg.Request) completion { return start(ctx, c, req.(R)) }
 	return a
 }
 
-func row[T any, R requestPointer[T]](minVersion, maxVersion int16, maxBytes int64, l layout) api {
+func row[T any, R requestPointer[T]](minVersion, maxVersion int16, maxBytes int64, l layout, n needs) api {
 	newRequest := func() kmsg.Request { return R(new(T)) }
 	return api{
 		key: newRequest().Key(), minVersion: minVersion, maxVersion: maxVersion,
-		maxBytes: maxBytes, layout: l, newRequest: newRequest, latency: new(tally.Histogram),
+		maxBytes: maxBytes, layout: l, needs: n, newRequest: newRequest, latency: new(tally.Histogram),
 	}
 }

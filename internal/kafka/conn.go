@@ -232,6 +232,6 @@ func (c *conn) readRequest(p prefix, l lane) (request, error) {
 	if err := req.body.ReadFrom(o.body); err != nil {
 		return request{}, fmt.Errorf("%w: %s: %w", errBadRequest, p, err)
 	}
-	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, size: p.size, records: &c.memory[forRecords]}
+	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, guard: c.server.guard, needs: p.api.needs, size: p.size, records: &c.memory[forRecords]}
 	return req, nil
 }

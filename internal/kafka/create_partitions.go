@@ -13,7 +13,7 @@ var createPartitionsLayout = layout{
 	int32Field, boolField, // timeout, validate only
 }
 
-func (s *Server) createPartitions(ctx context.Context, _ call, req *kmsg.CreatePartitionsRequest) kmsg.Response {
+func (s *Server) createPartitions(ctx context.Context, c call, req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.CreatePartitionsResponse)
@@ -22,11 +22,14 @@ func (s *Server) createPartitions(ctx context.Context, _ call, req *kmsg.CreateP
 		for _, a := range in.Assignment {
 			assignment = append(assignment, nodeIDs(a.Replicas))
 		}
-		var err error
+		err := c.onTopic(in.Topic)
 		if repeated {
 			err = errRepeated("topic")
-		} else {
+		} else if err == nil {
 			err = s.cluster.GrowTopic(ctx, in.Topic, int(in.Count), assignment, req.ValidateOnly)
+		}
+		if !req.ValidateOnly {
+			c.audit(err, "added partitions", "topic", in.Topic, "partitions", in.Count)
 		}
 		out := kmsg.NewCreatePartitionsResponseTopic()
 		out.Topic = in.Topic

@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/fsm/metadata"
+	"highwater/internal/access"
 	"highwater/internal/cluster"
 	"highwater/internal/types"
 )
@@ -20,7 +22,7 @@ var createTopicsLayout = layout{
 	int32Field, boolField.since(1), // timeout, validate only
 }
 
-func (s *Server) createTopics(ctx context.Context, _ call, req *kmsg.CreateTopicsRequest) kmsg.Response {
+func (s *Server) createTopics(ctx context.Context, c call, req *kmsg.CreateTopicsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
@@ -36,16 +38,24 @@ func (s *Server) createTopics(ctx context.Context, _ call, req *kmsg.CreateTopic
 				err = errRepeated("topic")
 			}
 			var t *metadata.Topic
-			if err == nil {
-				t, err = s.cluster.CreateTopic(ctx, spec, req.ValidateOnly)
+			if err = cmp.Or(c.onNewTopic(in.Topic), err); err == nil {
+				t, err = s.createTopic(ctx, c, spec, req.ValidateOnly)
 			}
 			if out.ErrorCode, out.ErrorMessage = s.explain(err); err == nil {
-				s.describeCreated(out, t, req.ValidateOnly)
+				s.describeCreated(c, out, t, req.ValidateOnly)
 			}
 		})
 	}
 	concurrently(steps)
 	return resp
+}
+
+func (s *Server) createTopic(ctx context.Context, c call, spec cluster.TopicSpec, dryRun bool) (*metadata.Topic, error) {
+	t, err := s.cluster.CreateTopic(ctx, spec, dryRun)
+	if !dryRun {
+		c.audit(err, "created a topic", "topic", spec.Name, "set", spec.Settings)
+	}
+	return t, err
 }
 
 func topicSpec(in kmsg.CreateTopicsRequestTopic) (cluster.TopicSpec, error) {
@@ -83,14 +93,18 @@ func nodeIDs(brokers []int32) []types.NodeID {
 	return ids
 }
 
-func (s *Server) describeCreated(out *kmsg.CreateTopicsResponseTopic, t *metadata.Topic, dryRun bool) {
+func (s *Server) describeCreated(c call, out *kmsg.CreateTopicsResponseTopic, t *metadata.Topic, dryRun bool) {
 	if !dryRun {
 		out.TopicID = t.ID
 	}
+	if !c.may(access.DescribeConfigs, access.Topic(t.Name)) {
+		out.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return
+	}
 	out.NumPartitions, out.ReplicationFactor = int32(len(t.Partitions)), int16(len(t.Partitions[0].Replicas))
 	for _, d := range s.settings.TopicDefaults.Describe(t.Settings) {
-		c := kmsg.NewCreateTopicsResponseTopicConfig()
-		c.Name, c.Value, c.Source = d.Key, &d.Value, int8(configSources[d.Source])
-		out.Configs = append(out.Configs, c)
+		config := kmsg.NewCreateTopicsResponseTopicConfig()
+		config.Name, config.Value, config.Source = d.Key, &d.Value, int8(configSources[d.Source])
+		out.Configs = append(out.Configs, config)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 var deleteRecordsLayout = layout{structs(stringField, structs(int32Field, int64Field)), int32Field}
 
-func (s *Server) deleteRecords(ctx context.Context, _ call, req *kmsg.DeleteRecordsRequest) kmsg.Response {
+func (s *Server) deleteRecords(ctx context.Context, c call, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.DeleteRecordsResponse)
@@ -21,16 +21,21 @@ func (s *Server) deleteRecords(ctx context.Context, _ call, req *kmsg.DeleteReco
 	}) {
 		topic := kmsg.NewDeleteRecordsResponseTopic()
 		topic.Topic = name
+		denial := c.onTopic(name)
 		for in, repeated := range distinct(partitions, func(p kmsg.DeleteRecordsRequestTopicPartition) int32 { return p.Partition }) {
 			t, p := len(resp.Topics), len(topic.Partitions)
 			out := kmsg.NewDeleteRecordsResponseTopicPartition()
 			out.Partition, out.LowWatermark = in.Partition, int64(types.NoOffset)
-			if repeated {
+			switch {
+			case denial != nil:
+				out.ErrorCode = s.errorCode(denial)
+			case repeated:
 				out.ErrorCode = kerr.InvalidRequest.Code
-			} else {
+			default:
 				trims = append(trims, func() {
 					out := &resp.Topics[t].Partitions[p]
 					start, err := s.trim(ctx, name, types.PartitionID(in.Partition), types.Offset(in.Offset))
+					c.audit(err, "trimmed a partition", "topic", name, "partition", in.Partition, "before", in.Offset)
 					out.LowWatermark, out.ErrorCode = int64(start), s.errorCode(err)
 				})
 			}

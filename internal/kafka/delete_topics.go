@@ -7,12 +7,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/fsm/metadata"
+	"highwater/internal/access"
 	"highwater/internal/types"
 )
 
 var deleteTopicsLayout = layout{values(stringField).until(5), structs(stringField, uuidField).since(6), int32Field}
 
-func (s *Server) deleteTopics(ctx context.Context, _ call, req *kmsg.DeleteTopicsRequest) kmsg.Response {
+func (s *Server) deleteTopics(ctx context.Context, c call, req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	var refs []topicRef
@@ -29,12 +30,13 @@ func (s *Server) deleteTopics(ctx context.Context, _ call, req *kmsg.DeleteTopic
 		if out.TopicID = ref.id; ref.id == (types.TopicID{}) {
 			out.Topic = &ref.name
 		}
-		t, err := s.topicToDelete(ref)
+		t, err := s.topicToDelete(c, ref)
 		if repeated {
 			err = errRepeated("topic")
 		} else if err == nil {
 			out.Topic, out.TopicID = &t.Name, t.ID
 			err = s.cluster.DeleteTopic(ctx, t.ID)
+			c.audit(err, "deleted a topic", "topic", t.Name, "id", t.ID)
 		}
 		out.ErrorCode, out.ErrorMessage = s.explain(err)
 		resp.Topics = append(resp.Topics, out)
@@ -42,14 +44,27 @@ func (s *Server) deleteTopics(ctx context.Context, _ call, req *kmsg.DeleteTopic
 	return resp
 }
 
-// topicToDelete calls an illegal name unknown, as Kafka does here.
-func (s *Server) topicToDelete(ref topicRef) (*metadata.Topic, error) {
+// topicToDelete calls an illegal name unknown, as Kafka does here. The right to delete on the
+// cluster covers every topic.
+func (s *Server) topicToDelete(c call, ref topicRef) (*metadata.Topic, error) {
+	anyTopic := c.may(access.Delete, access.Cluster())
 	if ref.id != (types.TopicID{}) {
-		return s.topicWithID(ref.id)
+		t, err := s.topicWithID(ref.id)
+		if err == nil && !anyTopic {
+			err = c.onTopicByID(t)
+		}
+		return t, err
 	}
 	state := s.cluster.State()
-	if t := cmp.Or(state.Topic(ref.name), state.Restoring(ref.name)); t != nil { // deleting abandons a restore
-		return t, nil
+	t := cmp.Or(state.Topic(ref.name), state.Restoring(ref.name)) // deleting abandons a restore
+	// A client that may describe the topic learns that there is none, even if it may not delete it.
+	if !anyTopic && (t != nil || !c.sees(access.Topic(ref.name))) {
+		if err := cmp.Or(c.onTopic(ref.name), c.require(access.Describe, access.Topic(ref.name))); err != nil {
+			return nil, err
+		}
 	}
-	return nil, metadata.UnknownTopic(ref.name)
+	if t == nil {
+		return nil, metadata.UnknownTopic(ref.name)
+	}
+	return t, nil
 }

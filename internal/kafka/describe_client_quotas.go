@@ -21,7 +21,7 @@ const (
 
 func (s *Server) describeClientQuotas(_ context.Context, c call, req *kmsg.DescribeClientQuotasRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeClientQuotasResponse)
-	err := s.guard.Check(c.principal, access.DescribeConfigs, access.Cluster())
+	err := c.onCluster()
 	if err == nil {
 		err = checkQuotaFilter(req.Components)
 	}

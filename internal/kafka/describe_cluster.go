@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/access"
 )
 
 var describeClusterLayout = layout{boolField, int8Field.since(1)}
@@ -15,7 +17,7 @@ const (
 	controllerEndpoints = 2
 )
 
-func (s *Server) describeCluster(_ context.Context, _ call, req *kmsg.DescribeClusterRequest) kmsg.Response {
+func (s *Server) describeCluster(_ context.Context, c call, req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeClusterResponse)
 	if req.EndpointType != brokerEndpoints {
 		code := kerr.UnsupportedEndpointType
@@ -33,7 +35,7 @@ func (s *Server) describeCluster(_ context.Context, _ call, req *kmsg.DescribeCl
 		resp.Brokers = append(resp.Brokers, b)
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = c.operations(access.Cluster())
 	}
 	return resp
 }

@@ -39,18 +39,31 @@ type resource struct {
 	name string
 }
 
+// onSettings takes whatever is not a topic for a part of the cluster.
+func (c call) onSettings(r resource) error {
+	if r.kind == kmsg.ConfigResourceTypeTopic {
+		return c.onTopic(r.name)
+	}
+	return c.onCluster()
+}
+
 func errUnknownResource(kind kmsg.ConfigResourceType) error {
 	return refuse(kerr.InvalidRequest, "resource type %d has no settings; only topics and brokers do", kind)
 }
 
-func (s *Server) describeConfigs(_ context.Context, _ call, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+func (s *Server) describeConfigs(_ context.Context, c call, req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
 	for in := range distinct(req.Resources, func(r kmsg.DescribeConfigsRequestResource) resource {
 		return resource{r.ResourceType, r.ResourceName}
 	}) {
 		out := kmsg.NewDescribeConfigsResponseResource()
 		out.ResourceType, out.ResourceName = in.ResourceType, in.ResourceName
-		all, err := s.settingsOf(resource{in.ResourceType, in.ResourceName})
+		var all []settings.Description
+		r := resource{in.ResourceType, in.ResourceName}
+		err := c.onSettings(r)
+		if err == nil {
+			all, err = s.settingsOf(r)
+		}
 		out.ErrorCode, out.ErrorMessage = s.explain(err)
 		for _, d := range all {
 			if len(in.ConfigNames) == 0 || slices.Contains(in.ConfigNames, d.Key) {

@@ -7,30 +7,30 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/consumer"
+	"highwater/internal/access"
 )
 
 var describeGroupsLayout = layout{values(stringField), boolField.since(3)}
 
-// groupOperations is what a client may do with a group: anything, as there are no access rules.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe
-
-func (s *Server) describeGroups(ctx context.Context, _ call, req *kmsg.DescribeGroupsRequest) kmsg.Response {
+func (s *Server) describeGroups(ctx context.Context, c call, req *kmsg.DescribeGroupsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.DescribeGroupsResponse)
 	for name := range distinct(req.Groups, func(name string) string { return name }) {
-		out := s.describeGroup(ctx, name)
+		out := s.describeGroup(ctx, c, name)
 		if req.IncludeAuthorizedOperations && out.ErrorCode == 0 {
-			out.AuthorizedOperations = groupOperations
+			out.AuthorizedOperations = c.operations(access.Group(name))
 		}
 		resp.Groups = append(resp.Groups, out)
 	}
 	return resp
 }
 
-func (s *Server) describeGroup(ctx context.Context, name string) kmsg.DescribeGroupsResponseGroup {
+func (s *Server) describeGroup(ctx context.Context, c call, name string) kmsg.DescribeGroupsResponseGroup {
 	out := kmsg.NewDescribeGroupsResponseGroup()
-	out.Group = name
+	if out.Group, out.ErrorCode = name, s.errorCode(c.onGroup(name)); out.ErrorCode != 0 {
+		return out
+	}
 	switch d, err := s.groups.Describe(ctx, name); {
 	case errors.Is(err, consumer.ErrGroupNotFound):
 		out.State = "Dead" // Kafka's way of saying so in these versions

@@ -14,7 +14,11 @@ import (
 var describeLogDirsLayout = layout{structs(stringField, values(int32Field))}
 
 // describeLogDirs describes this node's one directory, with those of the partitions that it holds.
-func (s *Server) describeLogDirs(_ context.Context, _ call, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
+func (s *Server) describeLogDirs(_ context.Context, c call, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)
+	if resp.ErrorCode = s.errorCode(c.onCluster()); resp.ErrorCode != 0 { // before version 3, the empty list says it
+		return resp
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = s.cluster.Dir().Path
 	if absolute, err := filepath.Abs(dir.Dir); err == nil {
@@ -44,7 +48,6 @@ func (s *Server) describeLogDirs(_ context.Context, _ call, req *kmsg.DescribeLo
 			dir.Topics = append(dir.Topics, topic)
 		}
 	}
-	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)
 	resp.Dirs = append(resp.Dirs, dir)
 	return resp
 }

@@ -27,10 +27,14 @@ func (s *Server) describeProducers(ctx context.Context, c call, req *kmsg.Descri
 	}) {
 		topic := kmsg.NewDescribeProducersResponseTopic()
 		topic.Topic = name
+		denial := c.onTopic(name)
 		for id := range distinct(partitions, func(id int32) int32 { return id }) {
 			out := kmsg.NewDescribeProducersResponseTopicPartition()
-			producers, err := s.producersOf(ctx, c.records, name, types.PartitionID(id))
-			out.Partition, out.ActiveProducers = id, producers
+			out.Partition = id
+			err := denial
+			if err == nil {
+				out.ActiveProducers, err = s.producersOf(ctx, c.records, name, types.PartitionID(id))
+			}
 			out.ErrorCode, out.ErrorMessage = s.explain(err)
 			topic.Partitions = append(topic.Partitions, out)
 		}

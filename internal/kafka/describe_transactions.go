@@ -5,29 +5,33 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/access"
 	"highwater/internal/coordination"
 )
 
 var describeTransactionsLayout = layout{values(stringField)}
 
-func (s *Server) describeTransactions(ctx context.Context, _ call, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
+func (s *Server) describeTransactions(ctx context.Context, c call, req *kmsg.DescribeTransactionsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, coordination.RequestTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.DescribeTransactionsResponse)
 	var steps []func()
 	for id := range distinct(req.TransactionalIDs, func(id string) string { return id }) {
 		i := len(steps)
-		steps = append(steps, func() { resp.TransactionStates[i] = s.describeTransaction(ctx, id) })
+		steps = append(steps, func() { resp.TransactionStates[i] = s.describeTransaction(ctx, c, id) })
 	}
 	resp.TransactionStates = make([]kmsg.DescribeTransactionsResponseTransactionState, len(steps))
 	concurrently(steps)
 	return resp
 }
 
-func (s *Server) describeTransaction(ctx context.Context, id string) kmsg.DescribeTransactionsResponseTransactionState {
+func (s *Server) describeTransaction(ctx context.Context, c call, id string) kmsg.DescribeTransactionsResponseTransactionState {
 	out := kmsg.NewDescribeTransactionsResponseTransactionState()
+	if out.TransactionalID, out.ErrorCode = id, s.errorCode(c.onTransaction(id)); out.ErrorCode != 0 {
+		return out
+	}
 	d, err := s.transactions.Describe(ctx, id)
-	if out.TransactionalID, out.ErrorCode = id, s.errorCode(err); err != nil {
+	if out.ErrorCode = s.errorCode(err); err != nil {
 		return out
 	}
 	out.State, out.ProducerID, out.ProducerEpoch = d.State.String(), d.Producer.ID, d.Producer.Epoch
@@ -36,6 +40,9 @@ func (s *Server) describeTransaction(ctx context.Context, id string) kmsg.Descri
 		out.StartTimestamp = d.Started.UnixMilli()
 	}
 	for name, partitions := range runsOfTopics(d.Partitions) {
+		if !c.sees(access.Topic(name)) {
+			continue
+		}
 		topic := kmsg.NewDescribeTransactionsResponseTransactionStateTopic()
 		topic.Topic = name
 		for _, p := range partitions {

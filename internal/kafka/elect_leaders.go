@@ -18,11 +18,15 @@ const (
 	uncleanElection   = 1
 )
 
-func (s *Server) electLeaders(ctx context.Context, _ call, req *kmsg.ElectLeadersRequest) kmsg.Response {
+func (s *Server) electLeaders(ctx context.Context, c call, req *kmsg.ElectLeadersRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.ElectLeadersResponse)
-	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
+	denial := c.onCluster()
+	if resp.ErrorCode = s.errorCode(denial); denial != nil && req.Topics == nil {
+		return resp
+	}
+	if denial == nil && req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
@@ -38,7 +42,12 @@ func (s *Server) electLeaders(ctx context.Context, _ call, req *kmsg.ElectLeader
 			out.Partition = id
 			elections = append(elections, func() {
 				out := &resp.Topics[t].Partitions[p]
-				out.ErrorCode, out.ErrorMessage = s.explain(s.elect(ctx, req.ElectionType, name, types.PartitionID(id)))
+				err := denial
+				if err == nil {
+					err = s.elect(ctx, req.ElectionType, name, types.PartitionID(id))
+				}
+				c.audit(err, "elected a preferred leader", "topic", name, "partition", id)
+				out.ErrorCode, out.ErrorMessage = s.explain(err)
 			})
 			topic.Partitions = append(topic.Partitions, out)
 		}

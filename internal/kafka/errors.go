@@ -12,6 +12,7 @@ import (
 	"highwater/consumer/membership"
 	"highwater/fsm"
 	"highwater/fsm/metadata"
+	"highwater/internal/access"
 	"highwater/internal/batch"
 	"highwater/internal/cluster"
 	"highwater/internal/coordination"
@@ -107,6 +108,13 @@ var errorCodes = []struct {
 	{context.Canceled, kerr.RequestTimedOut},
 }
 
+var denialCodes = map[access.ResourceType]*kerr.Error{
+	access.ClusterType:         kerr.ClusterAuthorizationFailed,
+	access.TopicType:           kerr.TopicAuthorizationFailed,
+	access.GroupType:           kerr.GroupAuthorizationFailed,
+	access.TransactionalIDType: kerr.TransactionalIDAuthorizationFailed,
+}
+
 // refusalError is an error that only the protocol knows, and that therefore names its own code.
 type refusalError struct {
 	code    *kerr.Error
@@ -130,6 +138,9 @@ func (s *Server) errorCode(err error) int16 {
 	}
 	if refusal, ok := errors.AsType[*refusalError](err); ok {
 		return refusal.code.Code
+	}
+	if denial, ok := errors.AsType[*access.DeniedError](err); ok {
+		return denialCodes[denial.Resource.Type].Code
 	}
 	for _, known := range errorCodes {
 		if errors.Is(err, known.err) {

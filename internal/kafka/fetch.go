@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/fsm"
+	"highwater/internal/access"
 	"highwater/internal/batch"
 	"highwater/internal/types"
 	"highwater/partition"
@@ -33,6 +35,8 @@ const firstGapVersion = 11
 
 // abortedRangeBytes is the memory of one aborted transaction in a reply: as read, and as written.
 const abortedRangeBytes = 24 + 16
+
+var errReadRevoked = refuse(kerr.TopicAuthorizationFailed, "the right to read the topic was taken away")
 
 func isolationOf(level int8) (partition.Isolation, error) {
 	isolation := partition.Isolation(level)
@@ -92,6 +96,7 @@ func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg
 		return t.Topic, t.Partitions
 	}) {
 		topic := fetchedTopic{name: name}
+		refusal := cmp.Or(c.onTopic(name), refusal)
 		for in := range distinct(partitions, func(p kmsg.FetchRequestTopicPartition) int32 { return p.Partition }) {
 			p := &fetchedPartition{
 				id: types.PartitionID(in.Partition), epoch: types.LeaderEpoch(in.CurrentLeaderEpoch),
@@ -107,6 +112,13 @@ func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg
 
 	f.gather(ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxTimeout))
 
+	for _, t := range reply.topics {
+		if !c.may(c.needs.topic, access.Topic(t.name)) { // The right may have gone during the wait.
+			for _, p := range t.partitions {
+				p.err = cmp.Or(p.err, errReadRevoked)
+			}
+		}
+	}
 	for _, p := range f.partitions {
 		if p.err == nil {
 			if p.gap != nil && p.next >= p.end && (len(p.batches) > 0 || req.Version >= firstGapVersion) {

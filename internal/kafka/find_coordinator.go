@@ -19,9 +19,9 @@ const (
 	transactionCoordinator = 1
 )
 
-func (s *Server) findCoordinator(ctx context.Context, _ call, req *kmsg.FindCoordinatorRequest) kmsg.Response {
+func (s *Server) findCoordinator(ctx context.Context, c call, req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.FindCoordinatorResponse)
-	node, err := s.coordinatorOf(ctx, req.CoordinatorType, req.CoordinatorKey)
+	node, err := s.coordinatorOf(ctx, c, req.CoordinatorType, req.CoordinatorKey)
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = s.explain(err)
 		resp.NodeID, resp.Port = int32(types.NoNode), -1
@@ -32,9 +32,17 @@ func (s *Server) findCoordinator(ctx context.Context, _ call, req *kmsg.FindCoor
 	return resp
 }
 
-func (s *Server) coordinatorOf(ctx context.Context, kind int8, key string) (metadata.Node, error) {
-	if kind != groupCoordinator && kind != transactionCoordinator {
-		return metadata.Node{}, refuse(kerr.InvalidRequest, "there are no coordinators of type %d", kind)
+func (s *Server) coordinatorOf(ctx context.Context, c call, kind int8, key string) (_ metadata.Node, err error) {
+	switch kind {
+	case groupCoordinator:
+		err = c.onGroup(key)
+	case transactionCoordinator:
+		err = c.onTransaction(key)
+	default:
+		err = refuse(kerr.InvalidRequest, "there are no coordinators of type %d", kind)
+	}
+	if err != nil {
+		return metadata.Node{}, err
 	}
 	id, err := coordination.Locate(ctx, s.host, key)
 	if err != nil {

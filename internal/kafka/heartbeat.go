@@ -10,9 +10,12 @@ import (
 
 var heartbeatLayout = layout{stringField, int32Field, stringField, stringField.since(3)} // group, generation, member, instance
 
-func (s *Server) heartbeat(ctx context.Context, _ call, req *kmsg.HeartbeatRequest) kmsg.Response {
+func (s *Server) heartbeat(ctx context.Context, c call, req *kmsg.HeartbeatRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.HeartbeatResponse)
-	who := identity(req.MemberID, req.InstanceID)
-	resp.ErrorCode = s.errorCode(s.groups.Heartbeat(ctx, req.Group, who, membership.Generation(req.Generation)))
+	err := c.onGroup(req.Group)
+	if err == nil {
+		err = s.groups.Heartbeat(ctx, req.Group, identity(req.MemberID, req.InstanceID), membership.Generation(req.Generation))
+	}
+	resp.ErrorCode = s.errorCode(err)
 	return resp
 }

@@ -16,16 +16,16 @@ var incrementalAlterConfigsLayout = layout{structs(int8Field, stringField, struc
 
 type settingEdit = kmsg.IncrementalAlterConfigsRequestResourceConfig
 
-func (s *Server) incrementalAlterConfigs(ctx context.Context, _ call, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
+func (s *Server) incrementalAlterConfigs(ctx context.Context, c call, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
 	for in, repeated := range distinct(req.Resources, func(r kmsg.IncrementalAlterConfigsRequestResource) resource {
 		return resource{r.ResourceType, r.ResourceName}
 	}) {
-		err := checkAlterable(in.ResourceType, repeated)
+		err := checkAlterable(c, resource{in.ResourceType, in.ResourceName}, repeated)
 		if err == nil {
-			err = s.editSettings(ctx, in.ResourceName, in.Configs, req.ValidateOnly)
+			err = s.editSettings(ctx, c, in.ResourceName, in.Configs, req.ValidateOnly)
 		}
 		out := kmsg.NewIncrementalAlterConfigsResponseResource()
 		out.ResourceType, out.ResourceName = in.ResourceType, in.ResourceName
@@ -35,7 +35,7 @@ func (s *Server) incrementalAlterConfigs(ctx context.Context, _ call, req *kmsg.
 	return resp
 }
 
-func (s *Server) editSettings(ctx context.Context, topic string, edits []settingEdit, dryRun bool) error {
+func (s *Server) editSettings(ctx context.Context, c call, topic string, edits []settingEdit, dryRun bool) error {
 	change := cluster.SettingsChange{Set: map[string]string{}}
 	for e, repeated := range distinct(edits, func(e settingEdit) string { return e.Name }) {
 		err := checkSetting(e.Name, e.Value != nil || e.Op == kmsg.IncrementalAlterConfigOpDelete, repeated)
@@ -55,7 +55,7 @@ func (s *Server) editSettings(ctx context.Context, topic string, edits []setting
 			return refuse(kerr.InvalidRequest, "operation %d on %q is unknown; use set, delete, append or subtract", e.Op, e.Name)
 		}
 	}
-	return s.cluster.AlterTopic(ctx, topic, change, dryRun)
+	return s.alterTopic(ctx, c, topic, change, dryRun)
 }
 
 // editedList returns the value of a list setting after items are appended to it or subtracted from it.

@@ -26,6 +26,10 @@ const (
 )
 
 func (s *Server) joinGroup(ctx context.Context, c call, req *kmsg.JoinGroupRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.JoinGroupResponse)
+	if resp.ErrorCode = s.errorCode(c.onGroup(req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	join := membership.JoinRequest{
 		Identity:          identity(req.MemberID, req.InstanceID),
 		ClientID:          c.clientID,
@@ -44,7 +48,6 @@ func (s *Server) joinGroup(ctx context.Context, c call, req *kmsg.JoinGroupReque
 	}
 	joined := s.groups.Join(ctx, req.Group, join)
 
-	resp := req.ResponseKind().(*kmsg.JoinGroupResponse)
 	resp.ErrorCode = s.errorCode(joined.Err)
 	resp.MemberID, resp.Generation = joined.MemberID, int32(joined.Generation)
 	resp.LeaderID, resp.SkipAssignment = joined.LeaderID, joined.SkipAssignment

@@ -16,7 +16,11 @@ var leaveGroupLayout = layout{
 // leaveSeveralVersion is the first LeaveGroup that has a list of members, with an error for each.
 const leaveSeveralVersion = 3
 
-func (s *Server) leaveGroup(ctx context.Context, _ call, req *kmsg.LeaveGroupRequest) kmsg.Response {
+func (s *Server) leaveGroup(ctx context.Context, c call, req *kmsg.LeaveGroupRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.LeaveGroupResponse)
+	if resp.ErrorCode = s.errorCode(c.onGroup(req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	var leaving []membership.Identity
 	if req.Version < leaveSeveralVersion {
 		leaving = append(leaving, identity(req.MemberID, nil))
@@ -24,10 +28,7 @@ func (s *Server) leaveGroup(ctx context.Context, _ call, req *kmsg.LeaveGroupReq
 	for _, m := range req.Members {
 		leaving = append(leaving, identity(m.MemberID, m.InstanceID))
 	}
-	outcomes, err := s.groups.Leave(ctx, req.Group, leaving)
-
-	resp := req.ResponseKind().(*kmsg.LeaveGroupResponse)
-	switch {
+	switch outcomes, err := s.groups.Leave(ctx, req.Group, leaving); {
 	case err != nil:
 		resp.ErrorCode = s.errorCode(err)
 	case req.Version < leaveSeveralVersion:

@@ -5,11 +5,13 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"highwater/internal/access"
 )
 
 var listGroupsLayout = layout{values(stringField).since(4)}
 
-func (s *Server) listGroups(ctx context.Context, _ call, req *kmsg.ListGroupsRequest) kmsg.Response {
+func (s *Server) listGroups(ctx context.Context, c call, req *kmsg.ListGroupsRequest) kmsg.Response {
 	wanted := map[string]bool{}
 	for _, state := range req.StatesFilter {
 		wanted[strings.ToLower(state)] = true
@@ -18,7 +20,11 @@ func (s *Server) listGroups(ctx context.Context, _ call, req *kmsg.ListGroupsReq
 
 	resp := req.ResponseKind().(*kmsg.ListGroupsResponse)
 	resp.ErrorCode = s.errorCode(err)
+	seesAll := c.sees(access.Cluster())
 	for _, g := range groups {
+		if !seesAll && !c.sees(access.Group(g.Group)) {
+			continue
+		}
 		if state := g.State.String(); len(wanted) == 0 || wanted[strings.ToLower(state)] {
 			out := kmsg.NewListGroupsResponseGroup()
 			out.Group, out.ProtocolType, out.GroupState = g.Group, g.ProtocolType, state

@@ -18,7 +18,7 @@ var listOffsetsLayout = layout{
 // firstMaxTimestampVersion is the first ListOffsets that may ask for partition.MaxTimestamp.
 const firstMaxTimestampVersion = 7
 
-func (s *Server) listOffsets(ctx context.Context, _ call, req *kmsg.ListOffsetsRequest) kmsg.Response {
+func (s *Server) listOffsets(ctx context.Context, c call, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.ListOffsetsResponse)
@@ -28,13 +28,17 @@ func (s *Server) listOffsets(ctx context.Context, _ call, req *kmsg.ListOffsetsR
 	}) {
 		topic := kmsg.NewListOffsetsResponseTopic()
 		topic.Topic = name
+		denial := c.onTopic(name)
 		for in, repeated := range distinct(partitions, func(p kmsg.ListOffsetsRequestTopicPartition) int32 { return p.Partition }) {
 			t, p := len(resp.Topics), len(topic.Partitions)
 			out := kmsg.NewListOffsetsResponseTopicPartition()
 			out.Partition = in.Partition
-			if repeated {
+			switch {
+			case denial != nil:
+				out.ErrorCode = s.errorCode(denial)
+			case repeated:
 				out.ErrorCode = kerr.InvalidRequest.Code
-			} else {
+			default:
 				lookups = append(lookups, func() {
 					out := &resp.Topics[t].Partitions[p]
 					listed, err := s.listOffset(ctx, req, name, in)

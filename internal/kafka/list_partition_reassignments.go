@@ -11,8 +11,11 @@ import (
 var listPartitionReassignmentsLayout = layout{int32Field, structs(stringField, values(int32Field))}
 
 // listPartitionReassignments leaves out what is not moving, and so what does not exist, as Kafka does.
-func (s *Server) listPartitionReassignments(_ context.Context, _ call, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+func (s *Server) listPartitionReassignments(_ context.Context, c call, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
+	if resp.ErrorCode, resp.ErrorMessage = s.explain(c.onCluster()); resp.ErrorCode != 0 {
+		return resp
+	}
 	state := s.cluster.State()
 	for name, partitions := range partitionsOrAll(state, req.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) (string, []int32) {
 		return t.Topic, t.Partitions

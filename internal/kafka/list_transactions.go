@@ -6,12 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/access"
 	"highwater/internal/transaction"
 )
 
 var listTransactionsLayout = layout{values(stringField), values(int64Field), int64Field.since(1)} // states, producer ids, duration
 
-func (s *Server) listTransactions(ctx context.Context, _ call, req *kmsg.ListTransactionsRequest) kmsg.Response {
+func (s *Server) listTransactions(ctx context.Context, c call, req *kmsg.ListTransactionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListTransactionsResponse)
 	states := map[transaction.State]bool{}
 	for name := range distinct(req.StateFilters, func(name string) string { return name }) {
@@ -30,6 +31,7 @@ func (s *Server) listTransactions(ctx context.Context, _ call, req *kmsg.ListTra
 	resp.ErrorCode = s.errorCode(err)
 	for _, l := range list {
 		switch {
+		case !c.sees(access.TransactionalID(l.ID)):
 		case len(req.StateFilters) > 0 && !states[l.State]:
 		case len(producers) > 0 && !producers[l.Producer.ID]:
 		case req.DurationFilterMillis >= 0 && time.Since(l.Started).Milliseconds() <= req.DurationFilterMillis:

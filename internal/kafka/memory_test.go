@@ -133,7 +133,7 @@ func TestRepliesThatNobodyReadsHaveABudget(t *testing.T) {
 	}
 	r := newRig(t, nil, serial(0, 12, 1024, metadataLayout, func(_ context.Context, _ call, _ *kmsg.MetadataRequest) kmsg.Response {
 		return &kmsg.MetadataResponse{Topics: huge}
-	}))
+	}, anyUser))
 	r.dial().send(kmsg.NewPtrMetadataRequest())
 	r.waitUntilTaken(forUnreadReplies, 24_000_000)
 	r.dial().send(kmsg.NewPtrMetadataRequest())
@@ -172,7 +172,7 @@ func TestAClientThatDoesNotReadLosesMemoryThatOthersNeed(t *testing.T) {
 		resp := req.ResponseKind().(*kmsg.FetchResponse)
 		resp.Topics = []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: make([]byte, req.MaxBytes)}}}}
 		return resp
-	}))
+	}, anyUser))
 	r.dial().send(at(4, &kmsg.FetchRequest{MaxBytes: 20 << 20})) // more than the sockets can buffer
 	r.waitUntilTaken(forRecords, 20<<20)
 	ask[*kmsg.FetchResponse](r.dial(), at(4, &kmsg.FetchRequest{MaxBytes: 1}))

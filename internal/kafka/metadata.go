@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/fsm/metadata"
+	"highwater/internal/access"
 	"highwater/internal/cluster"
 	"highwater/internal/types"
 )
@@ -19,14 +21,6 @@ var metadataLayout = layout{
 	structs(uuidField.since(10), stringField),
 	boolField.since(4), boolField.since(8).until(10), boolField.since(8), // auto-creation, authorized operations
 }
-
-// There is no access control, so a client that asks is told that it may do everything.
-const (
-	settingOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = settingOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = settingOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
 
 // topicRef is how a Metadata request names a topic: by id if that is not zero, or else by name.
 type topicRef struct {
@@ -41,9 +35,9 @@ func refOf(t kmsg.MetadataRequestTopic) topicRef {
 	return topicRef{name: *t.Topic}
 }
 
-func (s *Server) metadata(ctx context.Context, _ call, req *kmsg.MetadataRequest) kmsg.Response {
+func (s *Server) metadata(ctx context.Context, c call, req *kmsg.MetadataRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.MetadataResponse)
-	topics, missing := s.findTopics(ctx, req)
+	topics, missing := s.findTopics(ctx, c, req)
 	brokers := s.cluster.Brokers()
 	for _, n := range brokers {
 		b := kmsg.NewMetadataResponseBroker()
@@ -53,7 +47,7 @@ func (s *Server) metadata(ctx context.Context, _ call, req *kmsg.MetadataRequest
 	}
 	resp.ClusterID, resp.ControllerID = new(s.cluster.ID()), int32(s.cluster.Controller())
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = c.operations(access.Cluster())
 	}
 	for t := range distinct(topics, func(t *metadata.Topic) types.TopicID { return t.ID }) {
 		out := kmsg.NewMetadataResponseTopic()
@@ -63,7 +57,7 @@ func (s *Server) metadata(ctx context.Context, _ call, req *kmsg.MetadataRequest
 			out.Partitions[p] = s.partitionMetadata(t, types.PartitionID(p), brokers)
 		}
 		if req.IncludeTopicAuthorizedOperations {
-			out.AuthorizedOperations = topicOperations
+			out.AuthorizedOperations = c.operations(access.Topic(t.Name))
 		}
 		resp.Topics = append(resp.Topics, out)
 	}
@@ -71,10 +65,10 @@ func (s *Server) metadata(ctx context.Context, _ call, req *kmsg.MetadataRequest
 	return resp
 }
 
-// findTopics returns the topics that req asks for, and the answers for those that do not exist.
-func (s *Server) findTopics(ctx context.Context, req *kmsg.MetadataRequest) (found []*metadata.Topic, missing []kmsg.MetadataResponseTopic) {
+// findTopics returns the topics that req asks for, and the answers for those that do not exist or are denied.
+func (s *Server) findTopics(ctx context.Context, c call, req *kmsg.MetadataRequest) (found []*metadata.Topic, missing []kmsg.MetadataResponseTopic) {
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		return s.cluster.State().Topics(), nil
+		return c.visibleTopics(s.cluster.State()), nil
 	}
 	// Before version 4 a request could not decline.
 	create := s.settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4)
@@ -82,7 +76,7 @@ func (s *Server) findTopics(ctx context.Context, req *kmsg.MetadataRequest) (fou
 	defer cancel()
 	for in := range distinct(req.Topics, refOf) {
 		ref := refOf(in)
-		t, err := s.findTopic(ctx, ref, create)
+		t, err := s.findTopic(ctx, c, ref, create)
 		if err == nil {
 			found = append(found, t)
 			continue
@@ -104,16 +98,23 @@ func (s *Server) topicWithID(id types.TopicID) (*metadata.Topic, error) {
 	return nil, refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
 }
 
-func (s *Server) findTopic(ctx context.Context, ref topicRef, create bool) (*metadata.Topic, error) {
+func (s *Server) findTopic(ctx context.Context, c call, ref topicRef, create bool) (*metadata.Topic, error) {
 	if ref.id != (types.TopicID{}) {
-		return s.topicWithID(ref.id)
+		t, err := s.topicWithID(ref.id)
+		if err != nil {
+			return nil, err
+		}
+		return t, c.onTopicByID(t)
+	}
+	if err := c.onTopic(ref.name); err != nil {
+		return nil, err
 	}
 	t, err := s.topicNamed(ref.name)
 	if !create || !errors.Is(err, metadata.ErrUnknownTopic) {
 		return t, err
 	}
-	if err = ctx.Err(); err == nil {
-		t, err = s.cluster.CreateTopic(ctx, cluster.TopicSpec{Name: ref.name, Partitions: -1, ReplicationFactor: -1}, false)
+	if err = cmp.Or(c.onNewTopic(ref.name), ctx.Err()); err == nil {
+		t, err = s.createTopic(ctx, c, cluster.TopicSpec{Name: ref.name, Partitions: -1, ReplicationFactor: -1}, false)
 	}
 	switch s.errorCode(err) {
 	case kerr.TopicAlreadyExists.Code, kerr.NotController.Code, kerr.RequestTimedOut.Code:

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -18,14 +19,17 @@ var offsetCommitLayout = layout{
 }
 
 // offsetCommit takes the last mention of a partition that is named twice, as Kafka does.
-func (s *Server) offsetCommit(ctx context.Context, _ call, req *kmsg.OffsetCommitRequest) kmsg.Response {
+func (s *Server) offsetCommit(ctx context.Context, c call, req *kmsg.OffsetCommitRequest) kmsg.Response {
+	var names []consumer.TopicPartition
 	offsets := map[consumer.TopicPartition]fsm.Committed{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			offsets[topicPartition(t.Topic, p.Partition)] = committed(p.Offset, p.LeaderEpoch, p.Metadata)
+			name := topicPartition(t.Topic, p.Partition)
+			names, offsets[name] = append(names, name), committed(p.Offset, p.LeaderEpoch, p.Metadata)
 		}
 	}
-	failures := s.groups.Commit(ctx, consumer.CommitRequest{
+	_, denied := c.onPartitions(c.onGroup(req.Group), names)
+	failures := s.commit(ctx, denied, consumer.CommitRequest{
 		Group:      req.Group,
 		Identity:   identity(req.MemberID, req.InstanceID),
 		Generation: membership.Generation(req.Generation),
@@ -46,6 +50,16 @@ func (s *Server) offsetCommit(ctx context.Context, _ call, req *kmsg.OffsetCommi
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
+}
+
+// commit stores the offsets that are not denied, and returns all the partitions that failed.
+func (s *Server) commit(ctx context.Context, denied map[consumer.TopicPartition]error, r consumer.CommitRequest) map[consumer.TopicPartition]error {
+	for name := range denied {
+		delete(r.Offsets, name)
+	}
+	failures := s.groups.Commit(ctx, r)
+	maps.Copy(failures, denied)
+	return failures
 }
 
 func committed(offset int64, epoch int32, metadata *string) fsm.Committed {

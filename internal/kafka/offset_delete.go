@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -10,7 +11,11 @@ import (
 
 var offsetDeleteLayout = layout{stringField, structs(stringField, structs(int32Field))}
 
-func (s *Server) offsetDelete(ctx context.Context, _ call, req *kmsg.OffsetDeleteRequest) kmsg.Response {
+func (s *Server) offsetDelete(ctx context.Context, c call, req *kmsg.OffsetDeleteRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.OffsetDeleteResponse)
+	if resp.ErrorCode = s.errorCode(c.onGroup(req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	var names []consumer.TopicPartition
 	for name, partitions := range byTopic(req.Topics, func(t kmsg.OffsetDeleteRequestTopic) (string, []kmsg.OffsetDeleteRequestTopicPartition) {
 		return t.Topic, t.Partitions
@@ -19,9 +24,11 @@ func (s *Server) offsetDelete(ctx context.Context, _ call, req *kmsg.OffsetDelet
 			names = append(names, topicPartition(name, in.Partition))
 		}
 	}
-	failures, err := s.groups.DeleteOffsets(ctx, req.Group, names)
-
-	resp := req.ResponseKind().(*kmsg.OffsetDeleteResponse)
+	allowed, denied := c.onPartitions(nil, names)
+	failures, err := s.groups.DeleteOffsets(ctx, req.Group, allowed)
+	for _, name := range allowed {
+		c.audit(cmp.Or(err, failures[name]), "deleted a group's offset", "group", req.Group, "topic", name.Topic, "partition", name.Partition)
+	}
 	if resp.ErrorCode = s.errorCode(err); err != nil {
 		return resp
 	}
@@ -32,7 +39,7 @@ func (s *Server) offsetDelete(ctx context.Context, _ call, req *kmsg.OffsetDelet
 			resp.Topics = append(resp.Topics, topic)
 		}
 		out := kmsg.NewOffsetDeleteResponseTopicPartition()
-		out.Partition, out.ErrorCode = int32(name.Partition), s.errorCode(failures[name])
+		out.Partition, out.ErrorCode = int32(name.Partition), s.errorCode(cmp.Or(denied[name], failures[name]))
 		topic := &resp.Topics[len(resp.Topics)-1]
 		topic.Partitions = append(topic.Partitions, out)
 	}

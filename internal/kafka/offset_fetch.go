@@ -3,19 +3,23 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"errors"
+	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"highwater/consumer"
+	"highwater/fsm"
+	"highwater/internal/access"
+	"highwater/internal/types"
 )
 
 var offsetFetchLayout = layout{stringField, structs(stringField, values(int32Field)), boolField.since(7)} // group, topics, stable
 
 // offsetFetch reports a failure both for the request and for the partitions that it concerns.
 // Version 1 has only the latter, while most clients retry only on the former.
-func (s *Server) offsetFetch(ctx context.Context, _ call, req *kmsg.OffsetFetchRequest) kmsg.Response {
-	positions, err := s.positions(ctx, req)
+func (s *Server) offsetFetch(ctx context.Context, c call, req *kmsg.OffsetFetchRequest) kmsg.Response {
+	positions, err := s.positions(ctx, c, req)
 	resp := req.ResponseKind().(*kmsg.OffsetFetchResponse)
 	for i, p := range positions {
 		if i == 0 || p.Topic != positions[i-1].Topic {
@@ -28,7 +32,8 @@ func (s *Server) offsetFetch(ctx context.Context, _ call, req *kmsg.OffsetFetchR
 		out.Offset, out.LeaderEpoch, out.Metadata = int64(p.Offset), int32(p.Epoch), &p.Metadata
 		topic := &resp.Topics[len(resp.Topics)-1]
 		topic.Partitions = append(topic.Partitions, out)
-		if !errors.Is(p.Err, consumer.ErrUnstable) { // clients expect that one for the partition alone
+		// Clients expect these two for the partition alone.
+		if out.ErrorCode != kerr.UnstableOffsetCommit.Code && out.ErrorCode != kerr.TopicAuthorizationFailed.Code {
 			err = cmp.Or(err, p.Err)
 		}
 	}
@@ -36,12 +41,25 @@ func (s *Server) offsetFetch(ctx context.Context, _ call, req *kmsg.OffsetFetchR
 	return resp
 }
 
-// positions keeps each topic's partitions together.
-func (s *Server) positions(ctx context.Context, req *kmsg.OffsetFetchRequest) ([]consumer.Position, error) {
+// positions keeps each topic's partitions together. A request for all leaves out the topics that
+// the client may not know of.
+func (s *Server) positions(ctx context.Context, c call, req *kmsg.OffsetFetchRequest) (positions []consumer.Position, err error) {
 	stability := consumer.Stability(req.RequireStable)
-	if req.Topics == nil { // kmsg gives an empty list instead where the version has no null
-		return s.groups.FetchAll(ctx, req.Group, stability)
+	err = c.onGroup(req.Group)
+	if err == nil && req.Topics == nil { // kmsg gives an empty list instead where the version has no null
+		positions, err = s.groups.FetchAll(ctx, req.Group, stability)
+		return slices.DeleteFunc(positions, func(p consumer.Position) bool { return !c.sees(access.Topic(p.Topic)) }), err
 	}
 	names := distinctPartitions(req.Topics, func(t kmsg.OffsetFetchRequestTopic) (string, []int32) { return t.Topic, t.Partitions })
-	return s.groups.Fetch(ctx, req.Group, names, stability)
+	allowed, denied := c.onPartitions(err, names)
+	if err == nil {
+		positions, err = s.groups.Fetch(ctx, req.Group, allowed, stability)
+	}
+	for _, name := range names {
+		if denial := denied[name]; denial != nil {
+			none := fsm.Committed{Offset: types.NoOffset, Epoch: types.NoLeaderEpoch}
+			positions = append(positions, consumer.Position{TopicPartition: name, Committed: none, Err: denial})
+		}
+	}
+	return positions, err
 }

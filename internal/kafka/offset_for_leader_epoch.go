@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/access"
 	"highwater/internal/types"
 )
 
@@ -18,7 +19,7 @@ type (
 	epochAnswer   = kmsg.OffsetForLeaderEpochResponseTopicPartition
 )
 
-func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ call, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+func (s *Server) offsetForLeaderEpoch(ctx context.Context, c call, req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
@@ -28,10 +29,17 @@ func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ call, req *kmsg.Off
 	}) {
 		topic := kmsg.NewOffsetForLeaderEpochResponseTopic()
 		topic.Topic = name
+		var denial error
+		if !c.may(access.ClusterAction, access.Cluster()) {
+			denial = c.onTopic(name)
+		}
 		for in := range distinct(partitions, func(p epochQuestion) int32 { return p.Partition }) {
 			t, p := len(resp.Topics), len(topic.Partitions)
-			topic.Partitions = append(topic.Partitions, epochAnswer{})
-			lookups = append(lookups, func() { resp.Topics[t].Partitions[p] = s.epochEnd(ctx, name, in) })
+			out := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
+			if out.Partition, out.ErrorCode = in.Partition, s.errorCode(denial); denial == nil {
+				lookups = append(lookups, func() { resp.Topics[t].Partitions[p] = s.epochEnd(ctx, name, in) })
+			}
+			topic.Partitions = append(topic.Partitions, out)
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/access"
 	"highwater/internal/batch"
 	"highwater/internal/settings"
 	"highwater/internal/types"
@@ -63,12 +64,16 @@ func (s *Server) produce(ctx context.Context, c call, req *kmsg.ProduceRequest) 
 	ctx, cancel := context.WithDeadline(ctx, p.deadline)
 	defer cancel()
 
-	refusal := checkProduce(req)
+	refusal := checkProduce(c, req)
 	for name, partitions := range byTopic(req.Topics, func(t kmsg.ProduceRequestTopic) (string, []kmsg.ProduceRequestTopicPartition) {
 		return t.Topic, t.Partitions
 	}) {
 		topic := kmsg.NewProduceResponseTopic()
 		topic.Topic = name
+		refusal := refusal
+		if refusal == nil {
+			refusal = c.onTopic(name)
+		}
 		for in, repeated := range distinct(partitions, func(p kmsg.ProduceRequestTopicPartition) int32 { return p.Partition }) {
 			out := kmsg.NewProduceResponseTopicPartition()
 			out.Partition, out.BaseOffset = in.Partition, int64(types.NoOffset)
@@ -88,14 +93,27 @@ func (s *Server) produce(ctx context.Context, c call, req *kmsg.ProduceRequest) 
 	return p.complete
 }
 
-func checkProduce(req *kmsg.ProduceRequest) error {
+func checkProduce(c call, req *kmsg.ProduceRequest) error {
 	switch acks := partition.Acks(req.Acks); {
 	case req.Version < firstBatchVersion:
 		return refuse(kerr.UnsupportedVersion, "Produce v%d carries a message format from before Kafka 0.11", req.Version)
 	case acks != partition.AcksAll && acks != partition.AcksLeader && acks != partition.AcksNone:
 		return refuse(kerr.InvalidRequiredAcks, "acks is %d; use -1, 0 or 1", req.Acks)
+	case req.TransactionID != nil && !c.may(c.needs.transaction, access.TransactionalID(*req.TransactionID)) && hasTransactionalBatch(req):
+		return c.onTransaction(*req.TransactionID)
 	}
 	return nil
+}
+
+func hasTransactionalBatch(req *kmsg.ProduceRequest) bool {
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			if b, err := batch.Parse(p.Records); err == nil && b.Transactional() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (p *production) append(ctx context.Context, c call, topic string, in kmsg.ProduceRequestTopicPartition) (*partition.Write, error) {

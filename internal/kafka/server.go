@@ -16,6 +16,7 @@ import (
 
 	"highwater/consumer"
 	"highwater/internal/access"
+	"highwater/internal/admin"
 	"highwater/internal/cluster"
 	"highwater/internal/coordination"
 	"highwater/internal/gate"
@@ -68,6 +69,8 @@ type Server struct {
 	decompressions *semaphore.Weighted
 	timeSearches   *semaphore.Weighted
 
+	// lastScrub is the scrub that was last asked about here.
+	lastScrub atomic.Pointer[admin.ScrubArgs]
 	// lastWarning is the second, in Unix time, in which warn last logged.
 	lastWarning atomic.Int64
 }

@@ -15,7 +15,11 @@ var syncGroupLayout = layout{
 	structs(stringField, bytesField),
 }
 
-func (s *Server) syncGroup(ctx context.Context, _ call, req *kmsg.SyncGroupRequest) kmsg.Response {
+func (s *Server) syncGroup(ctx context.Context, c call, req *kmsg.SyncGroupRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.SyncGroupResponse)
+	if resp.ErrorCode = s.errorCode(c.onGroup(req.Group)); resp.ErrorCode != 0 {
+		return resp
+	}
 	assignments := make(map[string][]byte, len(req.GroupAssignment))
 	for _, a := range req.GroupAssignment {
 		assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
@@ -27,8 +31,6 @@ func (s *Server) syncGroup(ctx context.Context, _ call, req *kmsg.SyncGroupReque
 		Protocol:     emptyIfNull(req.Protocol),
 		Assignments:  assignments,
 	})
-
-	resp := req.ResponseKind().(*kmsg.SyncGroupResponse)
 	if resp.ErrorCode = s.errorCode(synced.Err); synced.Err == nil {
 		resp.ProtocolType, resp.Protocol, resp.MemberAssignment = &synced.ProtocolType, &synced.Protocol, synced.Assignment
 	}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -19,7 +20,7 @@ var txnOffsetCommitLayout = layout{
 	structs(stringField, structs(int32Field, int64Field, int32Field.since(2), stringField)),
 }
 
-func (s *Server) txnOffsetCommit(ctx context.Context, _ call, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
+func (s *Server) txnOffsetCommit(ctx context.Context, c call, req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 	var names []consumer.TopicPartition
 	offsets := map[consumer.TopicPartition]fsm.Committed{}
 	for topic, partitions := range byTopic(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) (string, []kmsg.TxnOffsetCommitRequestTopicPartition) {
@@ -33,7 +34,8 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ call, req *kmsg.TxnOffse
 			offsets[name] = committed(p.Offset, p.LeaderEpoch, p.Metadata)
 		}
 	}
-	failures := s.groups.Commit(ctx, consumer.CommitRequest{
+	_, denied := c.onPartitions(cmp.Or(c.onTransaction(req.TransactionalID), c.onGroup(req.Group)), names)
+	failures := s.commit(ctx, denied, consumer.CommitRequest{
 		Group:      req.Group,
 		Identity:   identity(req.MemberID, req.InstanceID),
 		Generation: membership.Generation(req.Generation),

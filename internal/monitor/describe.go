@@ -24,7 +24,7 @@ func describe(f finding, held []admin.Place) admin.Alert {
 	}
 	slices.SortFunc(places, comparePlaces)
 	f.Count = max(f.Count, len(places))
-	a := admin.Alert{Kind: f.Key.Kind, Severity: admin.Warning, Subject: f.Key.Subject, Count: f.Count, Places: places}
+	a := admin.Alert{Kind: f.Key.Kind, Severity: admin.Warning, Subject: f.Key.Subject, Count: f.Count, Places: places, Worst: f.WorstAt}
 	a.Runbook = "docs/alerts.md#" + string(a.Kind)
 	a.Command = "highwater cluster status"
 	switch a.Kind {
