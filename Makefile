@@ -42,10 +42,10 @@ test-race: ## Run all of those tests under the race detector, which takes about 
 	$(GO) test -race -timeout 40m $(TESTFLAGS) ./...
 	$(GO) test -C internal/bench -race -timeout 20m $(TESTFLAGS) ./...
 
-test-clients: $(KAFKAJS) ## Run seven Kafka clients and the examples against real nodes (see docs/clients.md)
+test-clients: $(KAFKAJS) ## Run seven Kafka clients and the examples against real nodes (see docs/testing.md)
 	$(GO) test -C $(SUITE) -count=1 -v -parallel 4 -timeout 15m -skip TestUpstream $(TESTFLAGS) .
 
-test-console: ## Drive the web console in headless Chromium (see docs/console.md)
+test-console: ## Drive the web console in headless Chromium (see docs/testing.md)
 	$(GO) test -C internal/consolesuite -count=1 -v -timeout 10m $(TESTFLAGS) .
 
 test-dist: ## Run a cluster from the archive, the Debian package, a fresh clone and the Compose file (partly needs root)

@@ -96,7 +96,7 @@ func (c client) require(t *testing.T) {
 	case os.Getenv("CI") == "true":
 		t.Fatalf("%s is not installed: %v\n%s", c.name, err, out)
 	default:
-		t.Skipf("%s is not installed; docs/clients.md says how: %v", c.name, err)
+		t.Skipf("%s is not installed; docs/testing.md says how: %v", c.name, err)
 	}
 }
 

@@ -28,7 +28,7 @@ var update = flag.Bool("update", false, "rewrite the answers in testdata")
 
 // Version 1 may gain fields. Any other change to these files needs a version 2.
 func TestVersion1IsPinnedAndDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/console.md")
+	manual, err := os.ReadFile("../../docs/api.md")
 	if err != nil {
 		t.Fatal(err)
 	}

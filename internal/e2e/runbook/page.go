@@ -25,7 +25,7 @@ type Page struct {
 	pairs    []string
 }
 
-// Open reads docs/runbooks/JOB.md. Give job as a literal, by which a test of this package finds the call.
+// Open reads the page of a job in docs/runbooks. Give job as a literal, by which a test of this package finds the call.
 func Open(t testing.TB, c *testcluster.Cluster, job string) *Page {
 	t.Helper()
 	p := &Page{t: t, path: "docs/runbooks/" + job + ".md", dir: t.TempDir(), cluster: c}
