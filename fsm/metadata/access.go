@@ -71,14 +71,12 @@ func checkCount(what string, count, limit int) error {
 func alterUsers(before []access.User, changes []AlterUser) ([]access.User, error) {
 	users := keyed(before, func(u access.User) string { return u.Name })
 	for _, c := range changes {
-		if err := access.CheckUserName(c.Name); err != nil {
-			return nil, Refuse(ErrInvalidAccess, "%v", err)
+		user := users[c.Name]
+		if err := c.Check(&user); err != nil {
+			return nil, err
 		}
-		credentials := keyed(users[c.Name].Credentials, func(c access.Credential) access.Mechanism { return c.Mechanism })
+		credentials := keyed(user.Credentials, func(c access.Credential) access.Mechanism { return c.Mechanism })
 		for _, m := range c.Delete {
-			if _, ok := credentials[m]; !ok {
-				return nil, UnknownCredential(c.Name, m)
-			}
 			delete(credentials, m)
 		}
 		for _, credential := range c.Set {
@@ -92,9 +90,17 @@ func alterUsers(before []access.User, changes []AlterUser) ([]access.User, error
 	return inOrder(users), nil
 }
 
-// UnknownCredential returns the refusal to delete a credential that a user does not have.
-func UnknownCredential(user string, m access.Mechanism) error {
-	return Refuse(ErrUnknownUser, "user %q has no password for %s", user, m)
+// Check refuses a change that cannot be made to the user, who is nil if new.
+func (c AlterUser) Check(user *access.User) error {
+	if err := access.CheckUserName(c.Name); err != nil {
+		return Refuse(ErrInvalidAccess, "%v", err)
+	}
+	for _, m := range c.Delete {
+		if user.Credential(m) == nil {
+			return Refuse(ErrUnknownUser, "user %q has no password for %s", c.Name, m)
+		}
+	}
+	return nil
 }
 
 func alterRules(before, add, remove []access.Rule) ([]access.Rule, error) {

@@ -77,7 +77,7 @@ type hasher struct {
 func newHasher() *hasher { return &hasher{turn: semaphore.NewWeighted(1), key: []byte(rand.Text())} }
 
 func (h *hasher) verify(ctx context.Context, name string, c *Credential, password string) (bool, error) {
-	if len(password) > MaxPasswordBytes {
+	if len(password) > maxPasswordBytes {
 		return false, nil
 	}
 	quick := SCRAMSHA256.sign(h.key, string(c.StoredKey)+password)

@@ -16,12 +16,11 @@ import (
 const (
 	// DefaultIterations is the default of Kafka's tools too, so a decoy resembles their users as well.
 	DefaultIterations = minIterations
-	// MaxPasswordBytes bounds a password that a node is asked to hash.
-	MaxPasswordBytes = 1024
 
 	minIterations, maxIterations = 4096, 16384 // Kafka's bounds
 	saltBytes, maxSaltBytes      = 32, 128
 	maxNameBytes                 = 255
+	maxPasswordBytes             = 1024
 )
 
 // Mechanism is a variant of SCRAM.
@@ -97,6 +96,19 @@ func checkName(name string) error {
 		return fmt.Errorf("the user's name has %d bytes; at most %d are allowed", len(name), maxNameBytes)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
 		return fmt.Errorf("the user's name %q must be UTF-8 without control characters", name)
+	}
+	return nil
+}
+
+// CheckNewPassword refuses a password that not every mechanism can carry.
+func CheckNewPassword(password string) error {
+	switch {
+	case password == "":
+		return errors.New("the password is empty")
+	case len(password) > maxPasswordBytes:
+		return fmt.Errorf("the password is longer than %d bytes", maxPasswordBytes)
+	case !utf8.ValidString(password) || strings.ContainsAny(password, "\x00\r\n"):
+		return errors.New("the password is not one line of UTF-8 text")
 	}
 	return nil
 }

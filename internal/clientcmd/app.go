@@ -26,6 +26,7 @@ func App() *cli.App {
 			transactionCommand(),
 			quotaCommand(),
 			clusterCommand(),
+			userCommand(),
 			benchCommand(),
 			profileCommand(),
 		}, backupCommands()...),

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,12 +14,26 @@ import (
 // Policy returns this node's copy of the users, rules and quotas. It takes no lock and needs no quorum.
 func (c *Cluster) Policy() *access.Policy { return c.State().Policy() }
 
-// AlterUsers changes credentials, all or none. Like the other changes to access, any node takes it,
-// and it returns once the nodes that are up decide by it.
-func (c *Cluster) AlterUsers(ctx context.Context, changes []metadata.AlterUser) error {
-	return c.alterAccess(ctx, false, func(*access.Policy) metadata.AlterAccess {
-		return metadata.AlterAccess{Users: changes, DecoyKey: []byte(rand.Text())}
+// AlterUsers makes one change each to several users, and returns the outcome of each. Like the other
+// changes to access, any node takes it, and it returns once the nodes that are up decide by it.
+func (c *Cluster) AlterUsers(ctx context.Context, changes []metadata.AlterUser) []error {
+	if len(changes) == 0 {
+		return nil
+	}
+	outcomes := make([]error, len(changes))
+	err := c.alterAccess(ctx, false, func(policy *access.Policy) metadata.AlterAccess {
+		sound := metadata.AlterAccess{DecoyKey: []byte(rand.Text())}
+		for i, change := range changes {
+			if outcomes[i] = change.Check(policy.User(change.Name)); outcomes[i] == nil {
+				sound.Users = append(sound.Users, change)
+			}
+		}
+		return sound
 	})
+	for i := range outcomes {
+		outcomes[i] = cmp.Or(outcomes[i], err)
+	}
+	return outcomes
 }
 
 // AddRules adds rules, all or none.

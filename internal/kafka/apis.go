@@ -27,6 +27,7 @@ func (s *Server) servedAPIs() []api {
 		serial(0, 5, 8*units.MiB, syncGroupLayout, s.syncGroup, needs{group: access.Read}),
 		serial(0, 5, 2*units.MiB, describeGroupsLayout, s.describeGroups, needs{group: access.Describe}),
 		serial(0, 4, 64*units.KiB, listGroupsLayout, s.listGroups, anyUser), // who gets only what it may describe
+		serial(0, 1, 64*units.KiB, saslHandshakeLayout, s.saslHandshake, beforeLogin),
 		serial(0, 4, 64*units.KiB, apiVersionsLayout, s.apiVersions, beforeLogin),
 		serial(0, 7, units.MiB, createTopicsLayout, s.createTopics, needs{topic: access.Create}),
 		serial(0, 6, units.MiB, deleteTopicsLayout, s.deleteTopics, needs{topic: access.Delete}),
@@ -43,6 +44,7 @@ func (s *Server) servedAPIs() []api {
 		serial(0, 4, units.MiB, describeConfigsLayout, s.describeConfigs, needs{topic: access.DescribeConfigs, cluster: access.DescribeConfigs}),
 		serial(0, 2, units.MiB, alterConfigsLayout, s.alterConfigs, needs{topic: access.AlterConfigs, cluster: access.AlterConfigs}),
 		serial(0, 4, 2*units.MiB, describeLogDirsLayout, s.describeLogDirs, needs{cluster: access.Describe}),
+		serial(0, 2, 64*units.KiB, saslAuthenticateLayout, s.saslAuthenticate, beforeLogin),
 		serial(0, 3, units.MiB, createPartitionsLayout, s.createPartitions, needs{topic: access.Alter}),
 		serial(0, 2, 2*units.MiB, deleteGroupsLayout, s.deleteGroups, needs{group: access.Delete}),
 		serial(0, 2, 2*units.MiB, electLeadersLayout, s.electLeaders, needs{cluster: access.Alter}),
@@ -52,6 +54,8 @@ func (s *Server) servedAPIs() []api {
 		serial(0, 0, 2*units.MiB, offsetDeleteLayout, s.offsetDelete, needs{group: access.Delete, topic: access.Read}),
 		serial(0, 1, 64*units.KiB, describeClientQuotasLayout, s.describeClientQuotas, needs{cluster: access.DescribeConfigs}),
 		serial(0, 1, units.MiB, alterClientQuotasLayout, s.alterClientQuotas, needs{cluster: access.AlterConfigs}),
+		serial(0, 0, units.MiB, describeUserScramCredentialsLayout, s.describeUserScramCredentials, needs{cluster: access.Describe}),
+		serial(0, 0, units.MiB, alterUserScramCredentialsLayout, s.alterUserScramCredentials, needs{cluster: access.Alter}),
 		serial(0, 1, 64*units.KiB, describeClusterLayout, s.describeCluster, anyUser),
 		serial(0, 0, 2*units.MiB, describeProducersLayout, s.describeProducers, needs{topic: access.Read}),
 		serial(0, 0, 2*units.MiB, describeTransactionsLayout, s.describeTransactions, needs{transaction: access.Describe}),
@@ -85,6 +89,8 @@ type call struct {
 	// guard decides on the needs of the request's row, for the helpers in authorize.go.
 	guard *access.Guard
 	needs needs
+	// session is for the handlers of a login.
+	session *session
 	// size is the length of the frame, into which the request's byte slices point.
 	size int
 	// records pays for the batches in a reply. It is settled once the reply is written.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"highwater/internal/access"
 	"highwater/internal/tlsnet"
 )
 
@@ -66,7 +65,6 @@ func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	}
 	c := &conn{server: s, socket: socket, in: bufio.NewReaderSize(socket, readBufferBytes), memory: s.memory.newWallet()}
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
-	c.session.principal = access.Anonymous(c.host)
 	c.reading, c.stopReading = context.WithCancelCause(ctx)
 	c.replying, c.stopReplying = context.WithCancel(context.WithoutCancel(ctx))
 	c.loginTimer = time.AfterFunc(time.Until(loginBy), func() { c.stopReading(errSlowLogin) })
@@ -110,10 +108,16 @@ func (c *conn) guard(f func() error) (err error) {
 
 // serveRequests returns the reason why the connection ends.
 func (c *conn) serveRequests() error {
+	if err := c.logIn(); err != nil {
+		return err
+	}
+	c.noteLogin()
 	for {
-		c.noteLogin()
 		c.mute()
 		p, err := c.readPrefix()
+		if err == nil {
+			err = c.checkSession()
+		}
 		if err != nil {
 			return err
 		}
@@ -130,7 +134,7 @@ func (c *conn) serveRequests() error {
 
 // noteLogin lifts the limits on strangers, once the client is none.
 func (c *conn) noteLogin() {
-	if c.loginTimer != nil && c.server.guard.Admits(c.session.principal) {
+	if c.loginTimer != nil {
 		c.loginTimer.Stop()
 		c.loginTimer = nil
 		c.server.lobby.Leave(c.socket)
@@ -232,6 +236,6 @@ func (c *conn) readRequest(p prefix, l lane) (request, error) {
 	if err := req.body.ReadFrom(o.body); err != nil {
 		return request{}, fmt.Errorf("%w: %s: %w", errBadRequest, p, err)
 	}
-	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, guard: c.server.guard, needs: p.api.needs, size: p.size, records: &c.memory[forRecords]}
+	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, session: &c.session, guard: c.server.guard, needs: p.api.needs, size: p.size, records: &c.memory[forRecords]}
 	return req, nil
 }

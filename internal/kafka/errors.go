@@ -49,6 +49,10 @@ var errorCodes = []struct {
 	{batch.ErrTooLarge, kerr.MessageTooLarge},
 	{batch.ErrUnknownCodec, kerr.UnsupportedCompressionType},
 
+	{access.ErrBadLogin, kerr.SaslAuthenticationFailed},
+	{access.ErrMalformedLogin, kerr.SaslAuthenticationFailed},
+	{access.ErrBusy, kerr.RequestTimedOut}, // clients give up for good on a failed login
+
 	{metadata.ErrTopicExists, kerr.TopicAlreadyExists},
 	{metadata.ErrUnknownTopic, kerr.UnknownTopicOrPartition},
 	{metadata.ErrInvalidTopic, kerr.InvalidTopicException},

@@ -42,6 +42,8 @@ type Config struct {
 	TLS pki.Files
 	// Auth makes clients prove who they are, and obey the access rules.
 	Auth bool
+	// AdminPassword, if set, is that of the super user admin on this node.
+	AdminPassword string
 	// Insecure lets the node listen beyond loopback without TLS or Auth.
 	Insecure bool
 
@@ -137,6 +139,10 @@ func tidyJournal(j *journal.Journal, logger hclog.Logger) (stop func()) {
 
 // serve answers clients until ctx ends or the node fails.
 func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners, pages *site, address string) error {
+	guard, err := newGuard(c, member)
+	if err != nil {
+		return err
+	}
 	// Clients are served until the handover is done, so that their writes in flight get answers.
 	clients, stopClients := context.WithCancel(context.WithoutCancel(ctx))
 	var coordinating sync.WaitGroup
@@ -148,7 +154,7 @@ func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners,
 	coordinating.Go(func() { transactions.Run(clients) })
 	watch := monitor.New(member, groups, c.Settings, c.Logger)
 	coordinating.Go(func() { watch.Run(clients) })
-	server := kafka.NewServer(kafka.Config{Cluster: member, Groups: groups, Transactions: transactions, Monitor: watch, Settings: c.Settings, Logger: c.Logger})
+	server := kafka.NewServer(kafka.Config{Cluster: member, Groups: groups, Transactions: transactions, Monitor: watch, Guard: guard, Settings: c.Settings, Logger: c.Logger})
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(clients, ls.client) }()
 	pages.console.Attach(&console.Node{ID: c.ID, Address: address, Monitor: watch, Search: search.New(member).Step})

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
 
+	"highwater/internal/access"
 	"highwater/internal/cmdline"
 	"highwater/internal/node"
 	"highwater/internal/settings"
@@ -63,6 +64,9 @@ func readConfig(c *cli.Context) (node.Config, error) {
 	if config.TLS.Enabled() && !config.TLS.Complete() {
 		return config, cmdline.Usagef("TLS needs --tls-dir, or all of --tls-cert, --tls-key and --tls-ca")
 	}
+	if config.AdminPassword != "" && !config.Auth {
+		return config, cmdline.Usagef("--admin-password-file protects nothing without --auth")
+	}
 	config.Logger = hclog.New(&logging)
 	return config, completeIdentity(&config)
 }
@@ -110,6 +114,10 @@ func applyFlag(config *node.Config, logging *hclog.LoggerOptions, flag, value st
 		config.TLS.UserCA = value
 	case "auth":
 		config.Auth, err = parseSwitch(value)
+	case "admin-password-file":
+		if config.AdminPassword, err = cmdline.ReadSecret(value); err == nil {
+			err = access.CheckNewPassword(config.AdminPassword)
+		}
 	case "insecure":
 		config.Insecure, err = parseSwitch(value)
 	case "log-level":

@@ -58,6 +58,7 @@ func fileFlags() []cli.Flag {
 		textFlag("tls-ca", "", "the `FILE` of the authorities that sign nodes and users, if not in --tls-dir"),
 		textFlag("tls-user-ca", "", "a `FILE` of further authorities, which sign users only"),
 		switchFlag("auth", "make clients prove who they are, and deny what no access rule allows"),
+		textFlag("admin-password-file", "", "a `FILE` whose password makes the user admin a super user on this node; for the first login, or when locked out"),
 		switchFlag("insecure", "listen beyond loopback even without TLS or --auth"),
 		logLevelFlag(),
 		textFlag("log-format", "text", "the `FORMAT` of the log on standard error: text or json"),

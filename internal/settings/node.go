@@ -36,6 +36,8 @@ type Node struct {
 	HandshakeTimeout     time.Duration
 	ConnectionsMaxIdle   time.Duration
 
+	SuperUsers string // see SuperUserNames
+
 	Console          bool
 	HTTPAllowedHosts string // with commas between them
 	PartitionMetrics bool
@@ -229,6 +231,11 @@ var ownTable = table[Node]{
 		key: "connections.max.idle.ms", initial: "10m",
 		doc:  "How long a client connection may be idle before the node closes it.",
 		bind: func(n *Node) value { return millis(&n.ConnectionsMaxIdle, 100*time.Millisecond, forever) },
+	},
+	{
+		key: "super.users", initial: "",
+		doc:  "The users whom no access rule binds on this node.",
+		bind: func(n *Node) value { return principals(&n.SuperUsers) },
 	},
 	{
 		key: "console.enable", initial: "true",

@@ -16,7 +16,8 @@ import (
 // Admin is the user as whom the helpers of a Secure cluster act, by its certificate.
 const Admin = "admin"
 
-// Secure puts TLS on all ports, with certificates from an authority of the cluster's own.
+// Secure puts TLS on all ports, with certificates from an authority of the cluster's own, and
+// turns --auth on with Admin as the super user.
 func Secure() Option { return func(o *options) { o.secure = true } }
 
 // Certs returns the directory of a Secure cluster's certificates, which its nodes watch.
@@ -41,7 +42,7 @@ func (c *Cluster) secure(n *Node) {
 	c.t.Helper()
 	c.issue(pki.AuthoritySubject(), nil)
 	c.issue(pki.NodeSubject(n.ID, "127.0.0.1", "localhost"))
-	n.flags, n.tls = append(n.flags, "--tls-dir", string(c.Certs())), c.TLSAs(Admin)
+	n.flags, n.tls = append(n.flags, "--tls-dir", string(c.Certs()), "--auth", "--set", "super.users=User:"+Admin), c.TLSAs(Admin)
 }
 
 // UserCertificate returns the files of a user's certificate, which it makes at the first call.

@@ -24,7 +24,7 @@ type Quota struct {
 
 // Quotas returns all quotas, the default first.
 func (c *Cluster) Quotas(ctx context.Context) ([]Quota, error) {
-	return ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) ([]Quota, error) {
+	return Ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) ([]Quota, error) {
 		req := kmsg.NewPtrDescribeClientQuotasRequest()
 		req.Components = []kmsg.DescribeClientQuotasRequestComponent{{EntityType: userEntity, MatchType: kmsg.QuotasMatchTypeAny}}
 		req.Strict = true

@@ -40,9 +40,9 @@ func (c *Cluster) Discover(ctx context.Context) error {
 	})
 }
 
-// ask puts a question that any node can answer and that changes nothing. Nodes are asked one after
+// Ask puts a question that any node can answer and that changes nothing. Nodes are asked one after
 // another without waiting for the slow, and the first answer wins.
-func ask[T any](ctx context.Context, c *Cluster, question func(context.Context, kmsg.Requestor) (T, error)) (T, error) {
+func Ask[T any](ctx context.Context, c *Cluster, question func(context.Context, kmsg.Requestor) (T, error)) (T, error) {
 	var askers sync.WaitGroup
 	defer askers.Wait()
 	bounded, cancel := context.WithTimeout(ctx, c.config.Timeout)

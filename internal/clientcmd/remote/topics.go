@@ -77,7 +77,7 @@ func (c *Cluster) topic(ctx context.Context, name string, mayCreate bool) (Topic
 }
 
 func (c *Cluster) metadata(ctx context.Context, only []kmsg.MetadataRequestTopic, mayCreate bool) ([]Topic, error) {
-	return ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) ([]Topic, error) {
+	return Ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) ([]Topic, error) {
 		request := kmsg.NewPtrMetadataRequest()
 		request.Topics, request.AllowAutoTopicCreation = only, mayCreate
 		reply, err := request.RequestWith(ctx, node)
@@ -132,7 +132,7 @@ func (c *Cluster) TopicError(ctx context.Context, name string, err error) error 
 // MaxMessageBytes returns the size of the largest batch that a topic takes.
 func (c *Cluster) MaxMessageBytes(ctx context.Context, topic string) (int, error) {
 	const key = "max.message.bytes"
-	value, err := ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) (string, error) {
+	value, err := Ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) (string, error) {
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		request.Resources = []kmsg.DescribeConfigsRequestResource{
 			{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{key}},
@@ -200,7 +200,7 @@ func Call[Args, Result any](ctx context.Context, c *Cluster, call admin.Call[Arg
 var errEmptyReply = errors.New("the node's answer is empty; check that client and node have the same --version")
 
 func (c *Cluster) call(ctx context.Context, call admin.Request) (*admin.Response, error) {
-	return ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) (*admin.Response, error) {
+	return Ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) (*admin.Response, error) {
 		return callNode(ctx, node, call)
 	})
 }
