@@ -66,7 +66,7 @@ type Dir struct {
 // Open locks a node's directory, and sets it up if it is new. Its errors are fit for an operator.
 func Open(path string, node types.NodeID) (*Dir, error) {
 	d := &Dir{Path: path, Logger: hclog.NewNullLogger(), fs: vfs.OS}
-	if err := d.makeAll(path); err != nil {
+	if err := vfs.MkdirAll(d.fs, path); err != nil {
 		return nil, fmt.Errorf("cannot make data directory %s: %w", path, err)
 	}
 	var err error
@@ -100,23 +100,6 @@ func OpenExisting(path string) (*Dir, error) {
 		return nil, fmt.Errorf("data directory %s has never been part of a cluster", path)
 	}
 	return Open(path, identity.Node)
-}
-
-// makeAll makes a directory and its parents, so that they outlast a power failure.
-func (d *Dir) makeAll(path string) error {
-	if info, err := d.fs.Stat(path); err == nil && !info.IsDir {
-		return fmt.Errorf("%s is a file", path)
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(filepath.Clean(path))
-	if err := d.makeAll(parent); err != nil {
-		return err
-	}
-	if err := d.fs.Mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return d.fs.SyncDir(parent)
 }
 
 func (d *Dir) file(name string) string { return filepath.Join(d.Path, name) }

@@ -8,6 +8,7 @@ import (
 
 	"highwater/internal/raftgroup"
 	"highwater/internal/types"
+	"highwater/internal/vfs"
 	"highwater/partition/seglog"
 )
 
@@ -117,7 +118,7 @@ func (d *Dir) trash(path string, l Label) error {
 
 // move renames durably, into a directory that it makes if need be.
 func (d *Dir) move(from, to string) error {
-	if err := d.makeAll(filepath.Dir(to)); err != nil {
+	if err := vfs.MkdirAll(d.fs, filepath.Dir(to)); err != nil {
 		return err
 	}
 	if err := d.fs.Rename(from, to); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/types"
+	"highwater/internal/vfs"
 )
 
 const (
@@ -94,7 +95,7 @@ func (r *backupRun) begin() error {
 	if err := r.dir.writeManifest(pendingName, r.next); err != nil {
 		return err
 	}
-	if err := r.dir.makeAll(r.dir.join(dataName)); err != nil {
+	if err := vfs.MkdirAll(r.dir.fs, r.dir.join(dataName)); err != nil {
 		return err
 	}
 	return r.dir.sweep(r.previous, r.next)

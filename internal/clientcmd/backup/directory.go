@@ -33,7 +33,7 @@ type Directory struct {
 // Create returns a directory to back up into: an empty one, a new one, or one that holds a backup.
 func Create(path string) (*Directory, error) {
 	d := &Directory{fs: vfs.OS, path: path}
-	if err := d.makeAll(path); err != nil {
+	if err := vfs.MkdirAll(d.fs, path); err != nil {
 		return nil, fmt.Errorf("cannot make the directory %s: %w", path, err)
 	}
 	if err := d.checkOurs(); err != nil { // before the lock, which would leave a file there
@@ -83,26 +83,6 @@ func (d *Directory) Close() {
 
 func (d *Directory) join(name string) string     { return filepath.Join(d.path, name) }
 func (d *Directory) dataPath(name string) string { return filepath.Join(d.path, dataName, name) }
-
-// makeAll durably makes a directory, and those above it.
-func (d *Directory) makeAll(path string) error {
-	path = filepath.Clean(path)
-	info, err := d.fs.Stat(path)
-	if err == nil && !info.IsDir {
-		return fmt.Errorf("%s is a file", path)
-	}
-	parent := filepath.Dir(path)
-	if !errors.Is(err, fs.ErrNotExist) || parent == path {
-		return err
-	}
-	if err := d.makeAll(parent); err != nil {
-		return err
-	}
-	if err := d.fs.Mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return d.fs.SyncDir(parent)
-}
 
 // checkOurs refuses a directory that holds something other than a backup.
 func (d *Directory) checkOurs() error {

@@ -17,6 +17,7 @@ import (
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/testcluster"
 	"highwater/internal/types"
+	"highwater/internal/vfs"
 	"highwater/internal/vfs/memfs"
 )
 
@@ -246,7 +247,7 @@ func stored(base types.Offset, epoch types.LeaderEpoch, codec batch.Codec, times
 // compose writes a backup of the topic "t" with one partition, and a file for each batch.
 func compose(t testing.TB, dir *Directory, p partition, batches ...batch.Batch) *manifest {
 	t.Helper()
-	must(t, dir.makeAll(dir.join(dataName)))
+	must(t, vfs.MkdirAll(dir.fs, dir.join(dataName)))
 	for i, b := range batches {
 		w, err := dir.createFile(fileName(int64(i+1), "t", 0))
 		must(t, err)

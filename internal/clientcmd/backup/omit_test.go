@@ -15,6 +15,7 @@ import (
 	"highwater/internal/batch"
 	"highwater/internal/batch/batchtest"
 	"highwater/internal/types"
+	"highwater/internal/vfs"
 	"highwater/internal/vfs/memfs"
 )
 
@@ -75,7 +76,7 @@ func (s *story) end(producer int64, commit bool) {
 // backUp cuts the story here. If compacted, the open transactions commit and lose their flag before they are copied.
 func (s *story) backUp(t testing.TB, compacted bool) *Directory {
 	dir := inMemory(memfs.New())
-	must(t, dir.makeAll(dir.join(dataName)))
+	must(t, vfs.MkdirAll(dir.fs, dir.join(dataName)))
 	m := &manifest{Cluster: "lost", Number: 1, NextFile: 1}
 	for log, batches := range s.logs {
 		p := partition{End: types.Offset(len(batches)), Epoch: 1}
