@@ -42,6 +42,7 @@ type bench struct {
 	cleanup   workload.Cleanup
 	// transactions adds processors to the clients.
 	transactions bool
+	tls          bool
 	timeScale    float64
 	duration     time.Duration
 	out          string
@@ -66,8 +67,10 @@ func newBench(c *cli.Context) (b *bench, err error) {
 	if b.cleanup, err = workload.ParseCleanup(cmp.Or(c.String("cleanup"), "none")); err != nil {
 		return nil, cmdline.Usagef("%v", err)
 	}
-	b.transactions = c.String("workload") == "transactions"
+	b.transactions, b.tls = c.String("workload") == "transactions", c.Bool("tls")
 	switch {
+	case b.tls && b.hosts == "vagrant":
+		return nil, cmdline.Usagef("--tls needs local or netns hosts")
 	case c.IsSet("workload") && !b.transactions && c.String("workload") != "plain":
 		return nil, cmdline.Usagef("%q is not a workload; use plain or transactions", c.String("workload"))
 	case c.IsSet("nodes") && b.nodes != 3 && b.nodes != 5:
@@ -124,7 +127,10 @@ type result struct {
 // run makes one run on fresh hosts, and stores it. The nodes' data is kept only if it fails.
 func (b *bench) run(ctx context.Context, binary, faults string, seed uint64, log io.Writer) (r result, err error) {
 	t := trial.Trial{Binary: binary, Seed: seed, Duration: b.duration, Cleanup: b.cleanup, Transactions: b.transactions, Rate: b.rate, Log: log}
-	if t.Hosts, err = b.open(ctx, seed); err != nil {
+	if t.Hosts, err = b.open(ctx, seed); err == nil && b.tls {
+		t.Hosts, err = addTLS(t.Hosts)
+	}
+	if err != nil {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, t.Hosts.Close()) }()

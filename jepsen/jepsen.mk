@@ -1,7 +1,7 @@
 # The fault harness; see docs/faults.md.
 
 JEPSEN_FLAGS = $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)') $(if $(CLEANUP),--cleanup '$(CLEANUP)') $(if $(WORKLOAD),--workload '$(WORKLOAD)')
-JEPSEN_HOSTS = $(if $(HOSTS),--hosts '$(HOSTS)') $(if $(NODES),--nodes '$(NODES)') $(if $(TIME_SCALE),--time-scale '$(TIME_SCALE)')
+JEPSEN_HOSTS = $(if $(HOSTS),--hosts '$(HOSTS)') $(if $(NODES),--nodes '$(NODES)') $(if $(TIME_SCALE),--time-scale '$(TIME_SCALE)') $(if $(TLS),--tls)
 JEPSEN_PACKAGES := iproute2 nftables e2fsprogs
 
 .PHONY: bin/jepsen jepsen jepsen-campaign jepsen-mutants jepsen-ci jepsen-deps
@@ -9,7 +9,7 @@ JEPSEN_PACKAGES := iproute2 nftables e2fsprogs
 bin/jepsen:
 	CGO_ENABLED=0 $(GO) build -trimpath -o $@ ./jepsen
 
-jepsen: build bin/jepsen ## Run three minutes of mixed faults and check the history (DURATION, SEED, FAULTS, CLEANUP, WORKLOAD, HOSTS, NODES)
+jepsen: build bin/jepsen ## Run three minutes of mixed faults and check the history (DURATION, SEED, FAULTS, CLEANUP, WORKLOAD, HOSTS, NODES, TLS)
 	bin/jepsen run $(JEPSEN_HOSTS) $(JEPSEN_FLAGS)
 
 jepsen-campaign: build bin/jepsen ## Run seed after seed for TOTAL (60m), and print the totals

@@ -58,6 +58,7 @@ func benchFlags() []cli.Flag {
 		&cli.Uint64Flag{Name: "seed", DefaultText: "random", Usage: "the `NUMBER` from which faults are drawn"},
 		&cli.IntFlag{Name: "rate", Value: 1500, Usage: "the `RECORDS` a second that producers try to send"},
 		&cli.Float64Flag{Name: "time-scale", DefaultText: "1, or 4 if emulated", Usage: "the `FACTOR` by which time-outs are stretched and the load is slowed, for slow or busy hosts"},
+		&cli.BoolFlag{Name: "tls", Usage: "put TLS on all ports of local or netns hosts"},
 		&cli.StringFlag{Name: "out", Value: "bin/runs", Usage: "the `DIR` in which each run gets a directory"},
 	}
 }

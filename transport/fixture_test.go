@@ -36,13 +36,17 @@ func member(id types.NodeID) types.Member {
 	return types.Member{Node: id, Incarnation: types.Incarnation(100 + id)}
 }
 
-func newMesh(t testing.TB, id types.NodeID, cluster string) *Mesh {
+func newMesh(t testing.TB, id types.NodeID, cluster string, changes ...func(*Config)) *Mesh {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	m := NewMesh(Config{
+	c := Config{
 		Self:     Identity{Cluster: cluster, Member: member(id), PeerAddress: l.Addr().String()},
 		Listener: l, ElectionTimeout: patience, SessionTimeout: patience, Logger: hclog.NewNullLogger(),
-	})
+	}
+	for _, change := range changes {
+		change(&c)
+	}
+	m := NewMesh(c)
 	t.Cleanup(m.Close)
 	return m
 }

@@ -76,6 +76,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has given up on telling the webhook of an alert."
+      - alert: HighwaterCertificateExpiring
+        expr: highwater_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} expires within 14 days."
+      - alert: HighwaterTLSReloadFailing
+        expr: highwater_tls_reload_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load its TLS files, and would not start again. Its log says why."
       - alert: HighwaterFileDescriptorsLow
         expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) highwater_ready
         for: 5m

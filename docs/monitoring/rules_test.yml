@@ -210,3 +210,24 @@ tests:
           - exp_labels: {job: hw, instance: a, severity: warning}
             exp_annotations:
               summary: a is near its limit on open files.
+
+  - name: a certificate has 14 days and 10 minutes left, and the files are spoilt
+    interval: 1m
+    input_series:
+      - {series: 'highwater_tls_certificate_expiry_timestamp_seconds{job="hw", instance="a"}', values: 1210200x20}
+      - {series: 'highwater_tls_reload_failing{job="hw", instance="a"}', values: 0 1x20}
+    alert_rule_test:
+      - {alertname: HighwaterCertificateExpiring, eval_time: 10m}
+      - {alertname: HighwaterTLSReloadFailing, eval_time: 5m}
+      - alertname: HighwaterCertificateExpiring
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: hw, instance: a, severity: warning}
+            exp_annotations:
+              summary: The certificate of a expires within 14 days.
+      - alertname: HighwaterTLSReloadFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: hw, instance: a, severity: warning}
+            exp_annotations:
+              summary: a cannot load its TLS files, and would not start again. Its log says why.

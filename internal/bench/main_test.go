@@ -83,7 +83,7 @@ func TestEveryTargetRefersToWhatIsRun(t *testing.T) {
 
 func TestRowsOnHighwater(t *testing.T) {
 	r := measure(t, 0, "--node", nodeProgram(t), "--systems", "highwater,disk,kafka", "--rounds", "1",
-		"--rows", "txn-1,bulk-12,wait-1,latency,read,idle,observed,kill-10,term,start,overload,scale-records")
+		"--rows", "txn-1,tls,bulk-12,wait-1,latency,read,idle,observed,kill-10,term,start,overload,scale-records")
 	for _, row := range r.Rows {
 		if first := tableRow(row.Name).Metrics[0]; row.Cells[0].Figures[first].Rounds != 1 {
 			t.Errorf("%s has no %s: %+v", row.Name, first, row.Cells[0])

@@ -59,6 +59,8 @@ type row struct {
 	onDisk func(*trial) error
 	// baseline names a row that is measured too, even if it was not asked for.
 	baseline string
+	// tls puts TLS on all of Highwater's ports.
+	tls bool
 }
 
 // peakRow is the row whose rates and memory others refer to.
@@ -126,12 +128,19 @@ func table() []row {
 			below(1000, longestScrape), below(1000, longestPage),
 			report.Target{Text: "MB/s, over that unpolled", Of: ours(mbPerSecond), Over: ours(mbUnpolled), Bound: 0.97})
 	}
+	encrypted := newRow("tls", "The same as "+peakRow+", with TLS on all ports", alone, bulk(kib, 1), bulkMetrics,
+		report.Target{
+			Text: "MB/s, over our own without TLS", Bound: 0.7,
+			Of: ours(mbPerSecond), Over: report.Source{Row: peakRow, System: highwater, Metric: mbPerSecond},
+		})
+	encrypted.baseline, encrypted.tls = peakRow, true
 	rows := []row{
 		newRow(peakRow, "Bulk, 1 KiB records, 1 partition", allSystems, bulk(kib, 1), bulkMetrics,
 			atLeast(0.8, mbPerSecond, disk), atLeast(1.2, mbPerSecond, kafka),
 			atLeast(2, mbPerSecond, kafkaFsync), atLeast(2, mbPerSecond, jetStreamFsync),
 			atMost(0.25, memory, kafka)).withDisk(diskRate),
 		transactional(1),
+		encrypted,
 		partitioned(12),
 		transactional(12),
 		partitioned(100),

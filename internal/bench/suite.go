@@ -163,7 +163,7 @@ func (s *suite) measure(ctx context.Context, r row, name string, round int, peak
 		return t.figures, r.onDisk(t)
 	}
 	start := time.Now()
-	if t.cluster, err = s.start(ctx, name, dir); err != nil {
+	if t.cluster, err = s.start(ctx, r, name, dir); err != nil {
 		return nil, err
 	}
 	t.started = time.Since(start)
@@ -172,10 +172,10 @@ func (s *suite) measure(ctx context.Context, r row, name string, round int, peak
 	return t.figures, errors.Join(err, t.cluster.Close())
 }
 
-func (s *suite) start(ctx context.Context, name, dir string) (system.Cluster, error) {
+func (s *suite) start(ctx context.Context, r row, name, dir string) (system.Cluster, error) {
 	switch name {
 	case highwater:
-		return system.StartHighwater(ctx, s.node, dir, s.settings)
+		return system.StartHighwater(ctx, s.node, dir, s.settings, r.tls)
 	case jetStream, jetStreamFsync:
 		return system.StartJetStream(ctx, s.natsServer, dir, name == jetStreamFsync)
 	}

@@ -39,8 +39,8 @@ func protect(c Config) (*pki.Credentials, error) {
 	if open := strings.Join(exposure(c), "; "); open != "" && c.Insecure {
 		c.Logger.Warn("whoever reaches this node can read and change its data, as --insecure allows", "ports", open)
 	} else if open != "" {
-		return nil, fmt.Errorf("refusing to listen unprotected beyond this machine: %s\n"+
-			"`highwater-node certs` makes the files for --tls-dir; on a network that you trust, give --insecure instead", open)
+		return nil, fmt.Errorf("refusing to listen unprotected beyond this machine: %s; "+
+			"`highwater-node certs` makes the files for --tls-dir, or give --insecure on a network that you trust", open)
 	}
 	if !c.TLS.Enabled() {
 		return nil, nil

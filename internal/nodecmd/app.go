@@ -15,7 +15,7 @@ func App() *cli.App {
 		Usage: "Run a node of Highwater, a replicated log that speaks the Kafka protocol",
 		Description: `Example, a cluster of three on this machine:
   highwater-node dev`,
-		Commands: []*cli.Command{devCommand(), runCommand(), inspectCommand(), verifyCommand(), recoverCommand(), settingsCommand()},
+		Commands: []*cli.Command{devCommand(), runCommand(), certsCommand(), inspectCommand(), verifyCommand(), recoverCommand(), settingsCommand()},
 		// A setting's value may be a list.
 		DisableSliceFlagSeparator: true,
 	}

@@ -2,6 +2,7 @@ package nodecmd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -46,6 +47,7 @@ Example:
 			&cli.IntFlag{Name: "nodes", Value: 3, Usage: "start `N` nodes; a resumed cluster keeps its number"},
 			&cli.StringFlag{Name: "data-dir", Value: "highwater-dev", Usage: "the `DIR` for all nodes' data and logs"},
 			&cli.IntFlag{Name: "port", Value: defaultPort, Usage: "node 1's Kafka `PORT`; each further node has the next, with the peer port 100 and the HTTP port 200 above"},
+			&cli.BoolFlag{Name: "secure", Usage: "use TLS and --auth, with certificates and an administrator's password made in --data-dir; a resumed cluster keeps this"},
 			setFlag(),
 			logLevelFlag(),
 		},
@@ -59,7 +61,8 @@ type devCluster struct {
 	dir      string
 	port     int
 	nodes    int
-	common   []string // flags for every node
+	common   []string    // flags for every node
+	tls      *tls.Config // trusts the nodes of a secure cluster, and is otherwise nil
 	commands commandNames
 	messages io.Writer
 
@@ -86,8 +89,14 @@ func dev(c *cli.Context) error {
 	if err := d.checkPorts(); err != nil {
 		return err
 	}
-	if err := dir.record(d.nodes); err != nil {
+	secure := c.Bool("secure") || dir.secure && !c.IsSet("secure")
+	if err := dir.record(devRecord{Nodes: d.nodes, Secure: secure}); err != nil {
 		return err
+	}
+	if secure {
+		if err := d.secure(); err != nil {
+			return err
+		}
 	}
 
 	defer d.stop()
@@ -187,7 +196,7 @@ func (d *devCluster) start(ctx context.Context) error {
 	}
 	slow := time.After(devSlowStart)
 	for id := 1; id <= d.nodes; {
-		if isReady(ctx, d.address(id, httpPortOffset)) {
+		if isReady(ctx, d.site(id), d.tls) {
 			id++
 			continue
 		}
@@ -215,13 +224,15 @@ func (d *devCluster) describe(out io.Writer, resumed bool) error {
 	var brokers []string
 	for id := 1; id <= d.nodes; id++ {
 		brokers = append(brokers, d.address(id, 0))
-		fmt.Fprintf(w, "%d\t%d\t%s\t%s\thttp://%s\n", id, d.running[id].pid(), d.address(id, 0), d.address(id, peerPortOffset), d.address(id, httpPortOffset))
+		fmt.Fprintf(w, "%d\t%d\t%s\t%s\t%s\n", id, d.running[id].pid(), d.address(id, 0), d.address(id, peerPortOffset), d.site(id))
 	}
-	fmt.Fprintf(w, "\nConsole: http://%s\n", d.address(1, httpPortOffset))
+	fmt.Fprintf(w, "\nConsole: %s\n", d.site(1))
+	d.describeSignIn(w)
 	fmt.Fprintf(w, "\nData: %[1]s/node-N\nLogs: %[1]s/node-N.log\n", shell.Word(d.dir))
 
 	// With every address, the commands go on working whichever node is killed.
 	fmt.Fprintf(w, "\nTry this in another terminal, in the same directory:\n\n  export %sBROKERS=%s\n", variablePrefix, strings.Join(brokers, ","))
+	d.exportSignIn(w)
 	if resumed {
 		fmt.Fprintf(w, "  %[1]s cluster status\n  %[1]s topic list\n", d.commands.client)
 	} else {

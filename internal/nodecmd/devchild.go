@@ -2,6 +2,7 @@ package nodecmd
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -79,15 +80,16 @@ func lastLine(path string) string {
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }
 
-func isReady(ctx context.Context, httpAddress string) bool {
+func isReady(ctx context.Context, site string, config *tls.Config) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+httpAddress+"/readyz", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, site+"/readyz", nil)
 	if err != nil {
 		return false
 	}
 	request.Close = true
-	response, err := http.DefaultClient.Do(request)
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: config}}
+	response, err := client.Do(request)
 	if err != nil {
 		return false
 	}

@@ -16,13 +16,15 @@ import (
 // devDir is the directory of a `dev` cluster, locked until Close.
 type devDir struct {
 	*os.File
-	nodes int // the size of the cluster that was found there, or 0
+	nodes  int // the size of the cluster that was found there, or 0
+	secure bool
 }
 
 // devRecord is dev.json. The nodes' directories cannot give the cluster's size, since people delete
 // one to see it rebuilt.
 type devRecord struct {
-	Nodes int `json:"nodes"`
+	Nodes  int  `json:"nodes"`
+	Secure bool `json:"secure,omitempty"`
 }
 
 func openDevDir(path string) (*devDir, error) {
@@ -72,12 +74,12 @@ func (d *devDir) lockAndRead() error {
 	if json.Unmarshal(data, &record) != nil || record.Nodes < 1 || record.Nodes > maxDevNodes {
 		return fmt.Errorf("%s is damaged; delete it, and give the cluster's size with --nodes", d.recordPath())
 	}
-	d.nodes = record.Nodes
+	d.nodes, d.secure = record.Nodes, record.Secure
 	return nil
 }
 
-func (d *devDir) record(nodes int) error {
-	data, err := json.Marshal(devRecord{Nodes: nodes})
+func (d *devDir) record(r devRecord) error {
+	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}

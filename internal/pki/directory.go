@@ -50,12 +50,6 @@ func (d Directory) Read(name string) ([]*x509.Certificate, error) {
 	return parseCertificates(d.Cert(name), text)
 }
 
-// Authorities returns what a client of the cluster trusts.
-func (d Directory) Authorities() (*x509.CertPool, error) {
-	certs, err := d.Read(AuthorityName)
-	return poolOf(certs), err
-}
-
 func (d Directory) authority() (*pair, error) {
 	loaded, err := tls.LoadX509KeyPair(d.Cert(AuthorityName), d.Key(AuthorityName))
 	if err != nil {

@@ -86,10 +86,11 @@ func (n *Node) URL(path string) string {
 func (n *Node) HTTP() *http.Client { return httpClient(n.tls) }
 
 func httpClient(config *tls.Config) *http.Client {
-	return &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: config}}
+	return &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: config}}
 }
 
 func ready(client *http.Client, url string) error {
+	client.Timeout = 5 * time.Second
 	response, err := client.Get(url)
 	if err != nil {
 		return err

@@ -2,15 +2,11 @@ package testcluster
 
 import (
 	"crypto/tls"
-	"errors"
-	"io/fs"
 	"path/filepath"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"highwater/internal/pki"
-	"highwater/internal/units"
 )
 
 // Admin is the user as whom the helpers of a Secure cluster act, by its certificate.
@@ -26,49 +22,33 @@ func (c *Cluster) Certs() pki.Directory { return pki.Directory(filepath.Join(c.d
 // CAFile returns the file of a Secure cluster's authority.
 func (c *Cluster) CAFile() string { return c.Certs().Cert(pki.AuthorityName) }
 
-// issue makes a certificate, unless it exists.
-func (c *Cluster) issue(s pki.Subject, err error) {
-	c.t.Helper()
-	if err == nil {
-		err = c.Certs().Issue(s, time.Now().Add(365*units.Day), false)
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		c.t.Fatal(err)
-	}
-}
-
 // secure gives a node its certificate.
 func (c *Cluster) secure(n *Node) {
 	c.t.Helper()
-	c.issue(pki.AuthoritySubject(), nil)
-	c.issue(pki.NodeSubject(n.ID, "127.0.0.1", "localhost"))
+	Must(c.t, c.Certs().ProvideNode(n.ID))
 	n.flags, n.tls = append(n.flags, "--tls-dir", string(c.Certs()), "--auth", "--set", "super.users=User:"+Admin), c.TLSAs(Admin)
 }
 
 // UserCertificate returns the files of a user's certificate, which it makes at the first call.
 func (c *Cluster) UserCertificate(user string) (certFile, keyFile string) {
 	c.t.Helper()
-	c.issue(pki.UserSubject(user))
+	Must(c.t, c.Certs().ProvideUser(user))
 	return c.Certs().Cert(pki.UserName(user)), c.Certs().Key(pki.UserName(user))
 }
 
 // TLS returns the configuration of a client that trusts a Secure cluster, and shows no certificate.
 func (c *Cluster) TLS() *tls.Config {
 	c.t.Helper()
-	roots, err := c.Certs().Authorities()
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return &tls.Config{RootCAs: roots}
+	config, err := c.Certs().Trust()
+	Must(c.t, err)
+	return config
 }
 
 // TLSAs is TLS with a user's certificate.
 func (c *Cluster) TLSAs(user string) *tls.Config {
 	c.t.Helper()
 	cert, err := tls.LoadX509KeyPair(c.UserCertificate(user))
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	Must(c.t, err)
 	config := c.TLS()
 	config.Certificates = []tls.Certificate{cert}
 	return config

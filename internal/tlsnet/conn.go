@@ -3,8 +3,6 @@ package tlsnet
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -75,7 +73,7 @@ func (c *Conn) handshake(ctx context.Context) error {
 		}
 		err := c.session.HandshakeContext(ctx)
 		if err == nil {
-			c.records.hold.Store(true)
+			c.records.established.Store(true)
 			return
 		}
 		c.shakeErr = explain(err)
@@ -108,32 +106,12 @@ func (c *Conn) Close() error {
 
 // sayGoodbye sends the alert that marks a proper end, if it can leave at once.
 func (c *Conn) sayGoodbye() {
-	if !c.records.hold.Load() || !c.writing.TryLock() {
+	if !c.records.established.Load() || !c.writing.TryLock() {
 		return
 	}
 	defer c.writing.Unlock()
 	if len(c.unsent) == 0 {
 		_ = c.session.CloseWrite() // only makes the record
-		writeNow(c.Conn, c.records.swap(nil))
+		writeNow(c.Conn, c.records.take())
 	}
-}
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// Linger ends writing, and discards input until the other side closes or the time is over. Closing
-// a socket that has unread input resets it, which discards what is still on its way.
-func Linger(conn net.Conn, limit time.Duration) {
-	if closeWrite(conn) != nil {
-		return
-	}
-	if c, ok := conn.(*Conn); ok {
-		conn = c.Conn // nothing need be decrypted
-	}
-	_ = conn.SetReadDeadline(time.Now().Add(limit)) // on a closed socket the read fails too
-	_, _ = io.Copy(io.Discard, conn)
 }

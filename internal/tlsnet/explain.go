@@ -17,8 +17,9 @@ var ErrUnwantedTLS = errors.New("the other side speaks TLS, and this node has no
 func IsAlert(reply []byte) bool { return len(reply) > 1 && string(reply[:2]) == alert[:2] }
 
 var (
-	errPlainText = errors.New("the other side speaks plain text, and this side TLS")
-	errSlow      = errors.New("the TLS handshake was not finished in time")
+	errPlainText     = errors.New("the other side speaks plain text, and this side TLS")
+	errLongHandshake = fmt.Errorf("the TLS handshake is longer than %d KiB", maxHandshakeBytes>>10)
+	errSlow          = errors.New("the TLS handshake was not finished in time")
 )
 
 // explain puts the failure of a handshake in an operator's words, which are the same at each attempt.

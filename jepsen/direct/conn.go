@@ -51,7 +51,7 @@ func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response
 	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	if c.conn == nil {
-		conn, err := c.hosts.Dial(ctx, "tcp", c.address)
+		conn, err := Dialer(c.hosts.Dial).connect(ctx, c.hosts.Info(), c.address)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 		}

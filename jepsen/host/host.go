@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"highwater/internal/pki"
 	"highwater/internal/types"
 )
 
@@ -118,6 +119,8 @@ type Program struct {
 	Binary string
 	// Settings are node settings as KEY=VALUE. They override the hosts' own.
 	Settings []string
+	// Certs is Info.Certs. Hosts on this machine put each node's certificate there.
+	Certs pki.Directory
 }
 
 // Info describes a cluster, and does not change.
@@ -135,6 +138,8 @@ type Info struct {
 	// TimeScale is 1, or more on slow hosts. The harness multiplies its own waits and the nodes'
 	// time-outs by it.
 	TimeScale float64
+	// Certs holds the authority of nodes that have TLS, and is otherwise empty.
+	Certs pki.Directory
 }
 
 // Node is one node.

@@ -15,6 +15,8 @@ import (
 
 	"highwater/internal/clientcmd/bench"
 	"highwater/internal/notify"
+	"highwater/internal/pki"
+	"highwater/internal/types"
 )
 
 const (
@@ -30,17 +32,30 @@ type Highwater struct {
 }
 
 // StartHighwater runs the node program with its data in dir, and with settings as KEY=VALUE.
-func StartHighwater(ctx context.Context, program, dir string, settings []string) (*Highwater, error) {
+// With TLS, it is on all ports.
+func StartHighwater(ctx context.Context, program, dir string, settings []string, withTLS bool) (*Highwater, error) {
 	nodes, err := freeAddresses()
 	if err != nil {
 		return nil, err
 	}
 	h := &Highwater{kafka: bench.Kafka{ClientID: clientID, Timeout: Patience}}
+	scheme, certs := "http://", pki.Directory(filepath.Join(dir, "certs"))
+	if withTLS {
+		for i := range nodes {
+			if err := certs.ProvideNode(types.NodeID(i + 1)); err != nil {
+				return nil, err
+			}
+		}
+		if h.kafka.Security.TLS, err = certs.Trust(); err != nil {
+			return nil, err
+		}
+		scheme = "https://"
+	}
 	var peers []string
 	for i, node := range nodes {
 		peers = append(peers, fmt.Sprintf("%d=%s", i+1, node.peer))
 		h.kafka.Brokers = append(h.kafka.Brokers, node.client)
-		h.sites = append(h.sites, "http://"+node.http)
+		h.sites = append(h.sites, scheme+node.http)
 	}
 	for i, node := range nodes {
 		data := filepath.Join(dir, fmt.Sprint("node-", i+1))
@@ -48,10 +63,13 @@ func StartHighwater(ctx context.Context, program, dir string, settings []string)
 			program, "run", "--id", fmt.Sprint(i + 1), "--data-dir", data, "--peers", strings.Join(peers, ","),
 			"--listen", node.client, "--peer-listen", node.peer, "--http-listen", node.http,
 		}
+		if withTLS {
+			args = append(args, "--tls-dir", string(certs))
+		}
 		for _, setting := range settings {
 			args = append(args, "--set", setting)
 		}
-		h.processes = append(h.processes, &process{args: args, log: data + ".log", readyURL: h.sites[i] + "/readyz"})
+		h.processes = append(h.processes, &process{args: args, log: data + ".log", readyURL: h.sites[i] + "/readyz", tls: h.kafka.Security.TLS})
 	}
 	return h, h.start(ctx)
 }

@@ -2,6 +2,7 @@ package system
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -22,6 +23,7 @@ type process struct {
 	args     []string
 	log      string
 	readyURL string
+	tls      *tls.Config // for that URL
 
 	cmd    *exec.Cmd // nil once it has been ended on purpose
 	exited chan struct{}
@@ -60,7 +62,7 @@ func (p *process) crashed() error {
 }
 
 func (p *process) awaitReady(ctx context.Context) error {
-	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: p.tls}}
 	for start := time.Now(); time.Since(start) < Patience; {
 		if response, err := client.Get(p.readyURL); err == nil {
 			_ = response.Body.Close()

@@ -24,10 +24,9 @@ func TestMain(m *testing.M) { testcluster.Main(m) }
 func get(t *testing.T, n *testcluster.Node, path string) (status int, body string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.HTTPAddr+path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.URL(path), nil)
 	testcluster.Must(t, err)
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
+	response, err := n.HTTP().Do(request)
 	if err != nil {
 		return 0, "", err
 	}

@@ -42,7 +42,7 @@ func TestMetricsOfARealCluster(t *testing.T) {
 	l.form()
 	l.traffic()
 	l.upkeep()
-	scrapes := l.failover()
+	scrapes := append(l.failover(), scrapeWithTLS(t))
 
 	t.Run("promtool accepts a scrape", func(t *testing.T) {
 		for _, s := range scrapes {
@@ -53,6 +53,12 @@ func TestMetricsOfARealCluster(t *testing.T) {
 	t.Run("queries name what exists", func(t *testing.T) { checkNames(t, scrapes) })
 	t.Run("every panel has data", func(t *testing.T) { checkPanels(t, scrapes) })
 	l.alone()
+}
+
+// scrapeWithTLS returns the series that only a node with a certificate has.
+func scrapeWithTLS(t *testing.T) scrape {
+	n := testcluster.Start(t, testcluster.Nodes(1), testcluster.Secure()).Node(1)
+	return await(t, n, values{"tls_certificate_expiry_timestamp_seconds": positive, "tls_reload_failing": 0})
 }
 
 // form looks at a node that waits for the others.

@@ -88,6 +88,12 @@ func (ns *Nodes) Start(_ context.Context, id types.NodeID) error {
 		return nil
 	}
 	cmd := exec.Command(ns.program.Binary, ns.arguments(id)...)
+	if certs := ns.program.Certs; certs != "" {
+		if err := certs.ProvideNode(cmp.Or(n.joinsAs, id)); err != nil {
+			return err
+		}
+		cmd.Args = append(cmd.Args, "--tls-dir", string(certs))
+	}
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = n.log, n.log, ChildAttributes()
 	cmd.Env = []string{} // the user's HIGHWATER_ variables are for another cluster
 	if _, err := cmd.StdinPipe(); err != nil {

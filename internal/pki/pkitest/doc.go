@@ -1,0 +1,2 @@
+// Package pkitest makes certificates for tests, and collects what is logged of them.
+package pkitest
