@@ -54,15 +54,21 @@ func (s *Server) changeQuotas(ctx context.Context, c call, changes []metadata.Al
 	if len(changes) == 0 {
 		return nil
 	}
-	if err := s.cluster.AlterQuotas(ctx, changes, dryRun); err != nil || dryRun {
+	err := s.cluster.AlterQuotas(ctx, changes, dryRun)
+	if dryRun {
 		return err
 	}
 	for _, change := range changes {
-		q := s.meters.policy().OwnQuota(change.User)
-		s.guard.Changed(c.principal, "changed a quota",
-			"of", cmp.Or(q.User, "<default>"), producerByteRate, q.ProduceRate, consumerByteRate, q.FetchRate)
+		details := []any{"of", cmp.Or(change.User, "<default>")}
+		if change.ProduceRate != nil {
+			details = append(details, producerByteRate, *change.ProduceRate)
+		}
+		if change.FetchRate != nil {
+			details = append(details, consumerByteRate, *change.FetchRate)
+		}
+		c.audit(err, "changed a quota", details...)
 	}
-	return nil
+	return err
 }
 
 func parseQuotaChange(in kmsg.AlterClientQuotasRequestEntry) (metadata.AlterQuota, error) {

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ type conn struct {
 	delivered int64
 	// pause is the throttle that the last request was given.
 	pause time.Duration
-	// loginTimer ends the connection. It is nil once the client is known.
+	// loginTimer ends the connection unless the client is known by then.
 	loginTimer *time.Timer
 	// lastReply is when a reply was last written, in Unix nanoseconds.
 	lastReply atomic.Int64
@@ -111,12 +112,13 @@ func (c *conn) serveRequests() error {
 	if err := c.logIn(); err != nil {
 		return err
 	}
-	c.noteLogin()
+	c.loginTimer.Stop()
+	c.server.lobby.Leave(c.socket)
 	for {
 		c.mute()
 		p, err := c.readPrefix()
 		if err == nil {
-			err = c.checkSession()
+			err = cmp.Or(c.checkSession(), c.checkAdminSize(p))
 		}
 		if err != nil {
 			return err
@@ -132,15 +134,6 @@ func (c *conn) serveRequests() error {
 	}
 }
 
-// noteLogin lifts the limits on strangers, once the client is none.
-func (c *conn) noteLogin() {
-	if c.loginTimer != nil {
-		c.loginTimer.Stop()
-		c.loginTimer = nil
-		c.server.lobby.Leave(c.socket)
-	}
-}
-
 func (c *conn) serveSerial(p prefix) error {
 	defer p.api.latency.Since(time.Now())
 	if !c.pipeline.empty() {
@@ -148,12 +141,12 @@ func (c *conn) serveSerial(p prefix) error {
 	}
 	defer c.memory.settle()
 	if p.probesVersions() {
-		if _, err := c.readFrame(p, otherLane); err != nil {
+		if _, err := c.readFrame(p); err != nil {
 			return err
 		}
 		return c.write(encodeReply(p.correlationID, unsupportedAPIVersions(p.api)))
 	}
-	req, err := c.readRequest(p, otherLane)
+	req, err := c.readRequest(p)
 	if err != nil {
 		return err
 	}
@@ -167,7 +160,7 @@ func (c *conn) serveSerial(p prefix) error {
 
 func (c *conn) servePipelined(p prefix) error {
 	arrived := time.Now()
-	req, err := c.readRequest(p, produceLane)
+	req, err := c.readRequest(p)
 	if err != nil {
 		return err
 	}
@@ -216,8 +209,8 @@ func (c *conn) readPrefix() (prefix, error) {
 	return c.server.parsePrefix(b)
 }
 
-func (c *conn) readRequest(p prefix, l lane) (request, error) {
-	f, err := c.readFrame(p, l)
+func (c *conn) readRequest(p prefix) (request, error) {
+	f, err := c.readFrame(p)
 	if err != nil {
 		return request{}, err
 	}

@@ -86,6 +86,12 @@ func newRig(t *testing.T, change func(*settings.Node), apis ...api) *rig {
 		if err := await(t, served); err != nil {
 			t.Errorf("Serve: %v", err)
 		}
+		whole := newLanes(node)
+		for l, want := range map[lane]lane{r.lanes.produce: whole.produce, r.lanes.largeProduce: whole.largeProduce, r.lanes.other: whole.other} {
+			if l.parts.free != want.parts.free || l.parts.overdraft != nil || l.parts.contended() {
+				t.Errorf("a lane has %d of its %d bytes back", l.parts.free, want.parts.free)
+			}
+		}
 		for p := range purposes {
 			if size := budgetSizes(node)[p]; !r.memory[p].free.TryAcquire(size) {
 				t.Errorf("budget %d was not paid back", p)

@@ -27,17 +27,10 @@ const (
 type purpose int
 
 const (
-	// The lane of Produce frames.
-	forProduceCredit purpose = iota
-	forProduceParts
-	forProduceOverdraft
-	forProduce
-	// That of other APIs' frames, which must not queue behind producers.
-	forOtherCredit
-	forOtherParts
-	forOtherOverdraft
+	forProduceCredit purpose = iota // Produce frames that have their memory before their bytes
+	forProduce                      // Produce frames, until they are answered
+	forOtherCredit                  // those two for the other APIs
 	forOtherFrames
-
 	forElements // decoded requests and their replies
 	forRecords  // the batches in Fetch replies, and the producers in those of DescribeProducers
 	forUnreadReplies
@@ -57,17 +50,13 @@ type budgets [purposes]budget
 // for those of frames and replies. One that is larger takes all of its budget, and so runs alone.
 func budgetSizes(s settings.Node) [purposes]int64 {
 	return [purposes]int64{
-		forProduceCredit:    s.QueuedRequestBytes / 2,
-		forProduceParts:     s.QueuedRequestBytes / 2,
-		forProduceOverdraft: 1,
-		forProduce:          s.QueuedRequestBytes,
-		forOtherCredit:      otherFramesBytes / 2,
-		forOtherParts:       otherFramesBytes,
-		forOtherOverdraft:   1,
-		forOtherFrames:      otherFramesBytes,
-		forUnreadReplies:    unreadRepliesBytes,
-		forElements:         2 * maxElements * elementBytes,
-		forRecords:          max(2*s.FetchMaxBytes, 32*units.MiB),
+		forProduceCredit: s.QueuedRequestBytes / 2,
+		forProduce:       s.QueuedRequestBytes,
+		forOtherCredit:   otherFramesBytes / 2,
+		forOtherFrames:   otherFramesBytes,
+		forUnreadReplies: unreadRepliesBytes,
+		forElements:      2 * maxElements * elementBytes,
+		forRecords:       max(2*s.FetchMaxBytes, 32*units.MiB),
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"highwater/internal/access"
+	"highwater/internal/admin"
 	"highwater/internal/settings"
 	"highwater/internal/testcluster"
 )
@@ -42,6 +44,19 @@ func (r *rig) produce(c *client, size int) {
 	c.receive(id, produceReply())
 }
 
+// waitForArrivals waits for a state of the lane of usual Produce frames.
+func (r *rig) waitForArrivals(holds func(*arrivals) bool) {
+	testcluster.Eventually(r.t, "frames to arrive", func() error {
+		a := r.lanes.produce.parts
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if !holds(a) {
+			return errors.New("they have not")
+		}
+		return nil
+	})
+}
+
 // announce sends the first bytes of a Produce request of that size.
 func (c *client) announce(size, sent int) {
 	c.t.Helper()
@@ -66,7 +81,7 @@ func TestAStalledSenderLosesTheOverdraft(t *testing.T) {
 	r := newRig(t, smallBudget)
 	staller, producer := r.dial(), r.dial()
 	staller.announce(90_000, 80_000)
-	r.waitUntilTaken(forProduceOverdraft, 1)
+	r.waitForArrivals(func(a *arrivals) bool { return a.overdraft != nil })
 	r.produce(producer, 90_000)
 	staller.wantClosed()
 }
@@ -85,9 +100,10 @@ func TestAnnouncedFramesDelayNoProducer(t *testing.T) {
 		}
 	}
 	r.waitUntilTaken(forProduceCredit, 32<<20)
-	r.waitUntilTaken(forProduceParts, (stallers-16)*2*readBufferBytes)
+	r.waitForArrivals(func(a *arrivals) bool { return a.claims >= stallers/2 })
 	producer := r.dial()
 	for range 5 {
+		r.produce(producer, 1<<20)
 		r.produce(producer, 4<<20)
 	}
 	if open := r.Connections(); open != stallers+1 {
@@ -193,5 +209,22 @@ func TestALongWaitGivesUpMemoryThatOthersNeed(t *testing.T) {
 	case <-second.cancelled:
 	default:
 		t.Fatal("a third request started beyond the budget")
+	}
+}
+
+func TestOnlyAWriterMaySendALargeAdministrativeFrame(t *testing.T) {
+	s := newTestServer(settings.DefaultNode())
+	var err error
+	s.guard, err = access.NewGuard(access.Config{Enforce: true, Policy: s.meters.policy, SuperUsers: []string{"root"}, Logger: s.logger})
+	testcluster.Must(t, err)
+	for _, c := range []struct {
+		user string
+		size int
+		want error
+	}{{"guest", maxAdminBytes, nil}, {"guest", maxAdminBytes + 1, errBadRequest}, {"root", 17 << 20, nil}} {
+		sender := conn{server: s, session: session{principal: access.Principal{Name: c.user}}}
+		if err := sender.checkAdminSize(prefix{api: s.findAPI(admin.Key), size: c.size}); !errors.Is(err, c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
 	}
 }

@@ -63,6 +63,7 @@ type Server struct {
 	apis         []api
 
 	memory         *budgets
+	lanes          lanes
 	meters         meters
 	connections    *gate.Count
 	lobby          *gate.Lobby
@@ -87,6 +88,7 @@ func NewServer(c Config) *Server {
 		settings:       c.Settings,
 		logger:         c.Logger,
 		memory:         newBudgets(c.Settings),
+		lanes:          newLanes(c.Settings),
 		connections:    gate.NewCount(c.Settings.MaxConnections, c.Settings.MaxConnectionsPerIP),
 		lobby:          gate.NewLobby(maxStrangers, strangerGrace),
 		meters:         meters{policy: c.Cluster.Policy},

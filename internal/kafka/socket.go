@@ -76,7 +76,7 @@ func (c *conn) write(frame net.Buffers) error {
 	unread := &c.memory[forUnreadReplies]
 	defer unread.settle()
 	uncharged := int(int64(binary.BigEndian.Uint32(frame[0])) - c.memory[forRecords].held.Load())
-	out := transfer{conn: c, setDeadline: c.socket.SetWriteDeadline}
+	out := transfer{conn: c}
 	return out.run(c.replying, func() (int64, error) {
 		n, err := tlsnet.WriteBuffers(c.socket, &frame)
 		// A reply's size is not known before it is made, so it is charged only once it lingers.
@@ -93,15 +93,28 @@ func (c *conn) write(frame net.Buffers) error {
 
 // transfer is the reading of one frame, or the writing of one.
 type transfer struct {
-	conn        *conn
-	setDeadline func(time.Time) error
+	conn *conn
+	// lane is where the frame that is being read holds others up, in parts or on credit. A write has none.
+	lane *arrivals
 
 	inTick           bool
 	moved            int64 // in this tick
 	ticks, slowTicks int
 }
 
-func (c *conn) inbound() transfer { return transfer{conn: c, setDeadline: c.socket.SetReadDeadline} }
+func (t *transfer) startTick() {
+	// On a closed socket the read or write fails too.
+	if deadline := time.Now().Add(tick); t.lane != nil {
+		_ = t.conn.socket.SetReadDeadline(deadline)
+	} else {
+		_ = t.conn.socket.SetWriteDeadline(deadline)
+	}
+	t.inTick = true
+}
+
+func (t *transfer) inTheWay() bool {
+	return t.conn.memory.inTheWay() || t.lane != nil && t.lane.contended()
+}
 
 // excuse starts the tick again, after a wait that was not the client's doing.
 func (t *transfer) excuse() { t.inTick = false }
@@ -110,8 +123,7 @@ func (t *transfer) excuse() { t.inTick = false }
 func (t *transfer) run(ctx context.Context, move func() (int64, error)) error {
 	for {
 		if !t.inTick {
-			_ = t.setDeadline(time.Now().Add(tick)) // on a closed socket move fails too
-			t.inTick = true
+			t.startTick()
 		}
 		n, err := move()
 		if t.moved += n; !timedOut(err) {
@@ -125,7 +137,7 @@ func (t *transfer) run(ctx context.Context, move func() (int64, error)) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case time.Duration(t.ticks)*tick >= t.conn.server.settings.ConnectionsMaxIdle,
-			(t.slowTicks >= patience || t.ticks >= maxTicks) && t.conn.memory.inTheWay():
+			(t.slowTicks >= patience || t.ticks >= maxTicks) && t.inTheWay():
 			return errStalled
 		}
 	}
