@@ -14,14 +14,14 @@ import (
 )
 
 const noticesPreface = `Highwater's programs contain the works below, unchanged, under the terms that follow each name.
-The source of a Go module is at the address that is its name, and "go mod download NAME@VERSION" fetches it.
+For a Go module, "go mod download NAME@VERSION" fetches the source.
 `
 
 var isLicence = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([-_][\w.-]+|\.txt|\.md)?$`)
 
 // goPackage is part of what `go list` says.
 type goPackage struct {
-	Dir, Root  string
+	Dir        string
 	EmbedFiles []string
 	Module     *struct { // nil in the standard library
 		Path, Version, Dir string
@@ -31,11 +31,15 @@ type goPackage struct {
 
 // notices returns the licences of all that is linked into the programs.
 func notices(t target, goVersion string) ([]byte, error) {
-	args := []string{"list", "-deps", "-json=Dir,Root,EmbedFiles,Module"}
+	args := []string{"list", "-deps", "-json=Dir,EmbedFiles,Module"}
 	for _, program := range programs {
 		args = append(args, program.source)
 	}
 	listing, err := t.goCommand(args...)
+	if err != nil {
+		return nil, err
+	}
+	goRoot, err := t.goCommand("env", "GOROOT")
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +57,8 @@ func notices(t target, goVersion string) ([]byte, error) {
 		}
 		switch {
 		case p.Module == nil:
-			add("The Go standard library "+goVersion, p.Root, p.Root)
+			root := string(bytes.TrimSpace(goRoot))
+			add("The Go standard library "+goVersion, root, root)
 		case !p.Module.Main:
 			add(p.Module.Path+" "+p.Module.Version, p.Module.Dir, p.Dir)
 		default: // The console embeds its libraries from vendor/NAME.
