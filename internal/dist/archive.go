@@ -8,11 +8,12 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
 type file struct {
-	path       string
+	path       string // a directory's ends in a slash
 	data       []byte
 	executable bool
 }
@@ -26,31 +27,40 @@ func under(dir string, files ...file) []file {
 	return moved
 }
 
-// tarball returns a tar.gz of the files and their directories, with prefix before each name.
-func tarball(prefix string, files []file, modified time.Time) ([]byte, error) {
-	entries := map[string]*file{prefix: nil} // nil is a directory
+// withDirectories adds an entry for each directory above the files, and starts each path with "./".
+func withDirectories(files []file) []file {
+	entries := map[string]file{"./": {path: "./"}}
 	for _, f := range files {
-		entries[prefix+f.path] = &f
 		for dir := path.Dir(f.path); dir != "."; dir = path.Dir(dir) {
-			entries[prefix+dir+"/"] = nil
+			entries["./"+dir+"/"] = file{path: "./" + dir + "/"}
 		}
+		f.path = "./" + f.path
+		entries[f.path] = f
 	}
+	return slices.Collect(maps.Values(entries))
+}
+
+func byPath(a, b file) int { return strings.Compare(a.path, b.path) }
+
+// tarball returns a tar.gz of the files.
+func tarball(files []file, modified time.Time) ([]byte, error) {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		// dpkg takes no PAX headers.
-		header := &tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o755, ModTime: modified, Uname: "root", Gname: "root", Format: tar.FormatGNU}
-		var data []byte
-		if f := entries[name]; f != nil {
-			data, header.Typeflag, header.Size = f.data, tar.TypeReg, int64(len(f.data))
-			if !f.executable {
-				header.Mode = 0o644
-			}
+	for _, f := range slices.SortedFunc(slices.Values(files), byPath) {
+		header := &tar.Header{
+			Name: f.path, Typeflag: tar.TypeReg, Size: int64(len(f.data)), Mode: 0o644, ModTime: modified,
+			Uname: "root", Gname: "root", Format: tar.FormatGNU, // dpkg takes no PAX headers
+		}
+		if strings.HasSuffix(f.path, "/") {
+			header.Typeflag = tar.TypeDir
+		}
+		if f.executable || header.Typeflag == tar.TypeDir {
+			header.Mode = 0o755
 		}
 		if err := w.WriteHeader(header); err != nil {
 			return nil, err
 		}
-		if _, err := w.Write(data); err != nil {
+		if _, err := w.Write(f.data); err != nil {
 			return nil, err
 		}
 	}

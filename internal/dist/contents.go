@@ -90,7 +90,8 @@ func (r *release) packages() ([]file, error) {
 	return []file{archive, deb}, err
 }
 
-// archive holds bin and share as a prefix such as /usr/local does.
+// archive holds bin and share as a prefix such as /usr/local does. It has no entries for
+// directories, so that unpacking it there changes no directory's owner or mode.
 func (r *release) archive(c *contents) (file, error) {
 	documents := slices.Concat(c.manual, []file{
 		{path: "LICENSE", data: c.licence},
@@ -101,11 +102,11 @@ func (r *release) archive(c *contents) (file, error) {
 		documents = append(documents, file{path: "highwater.service", data: unit("/usr/local/bin")})
 	}
 	name := fmt.Sprintf("%s-%s-%s-%s", project, r.version, r.os, r.arch)
-	data, err := tarball(name+"/", slices.Concat(
+	data, err := tarball(under(name, slices.Concat(
 		r.programs,
 		under("share/doc/"+project, documents...),
 		under("share/man", c.manPages...),
 		under("share", c.completionFiles("zsh/site-functions")...),
-	), r.time)
+	)...), r.time)
 	return file{path: name + ".tar.gz", data: data}, err
 }

@@ -58,7 +58,7 @@ func (r *release) debian(c *contents) (file, error) {
 			{path: "usr/share/lintian/overrides/" + project, data: fill("lintian-overrides")},
 		},
 	)
-	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.path, b.path) })
+	slices.SortFunc(files, byPath)
 
 	var sums bytes.Buffer
 	kibibytes := 0
@@ -68,18 +68,18 @@ func (r *release) debian(c *contents) (file, error) {
 			fmt.Fprintf(&sums, "%x  %s\n", md5.Sum(f.data), f.path)
 		}
 	}
-	control, err := tarball("./", []file{
+	control, err := tarball(withDirectories([]file{
 		{path: "control", data: fill("control", "@VERSION@", version, "@ARCH@", r.arch, "@SIZE@", fmt.Sprint(kibibytes))},
 		{path: "conffiles", data: []byte("/" + configPath + "\n")},
 		{path: "md5sums", data: sums.Bytes()},
 		{path: "postinst", data: fill("postinst"), executable: true},
 		{path: "prerm", data: fill("prerm"), executable: true},
 		{path: "postrm", data: fill("postrm"), executable: true},
-	}, r.time)
+	}), r.time)
 	if err != nil {
 		return file{}, err
 	}
-	data, err := tarball("./", files, r.time)
+	data, err := tarball(withDirectories(files), r.time)
 	if err != nil {
 		return file{}, err
 	}

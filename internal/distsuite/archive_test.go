@@ -19,6 +19,11 @@ func testArchive(t *testing.T, dist string) {
 	sh(t, dir, `tar -xzf "$1"`, filepath.Join(dist, archiveName+".tar.gz"))
 	prefix := filepath.Join(dir, archiveName)
 
+	t.Run("leaves the directories of a prefix as they are", func(t *testing.T) {
+		const unpack = `mkdir -m 700 bin && tar -xzf "$1" --strip-components=1 && test -x bin/highwater && ls -ld bin`
+		contains(t, sh(t, t.TempDir(), unpack, filepath.Join(dist, archiveName+".tar.gz")), "drwx------")
+	})
+
 	t.Run("runs a cluster", func(t *testing.T) {
 		port := testcluster.Ports(t)
 		dev := testcluster.Spawn(t, testcluster.Command(prefix+"/bin/highwater-node", "dev", "--data-dir", t.TempDir(), "--port", fmt.Sprint(port)))
