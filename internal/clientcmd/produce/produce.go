@@ -219,7 +219,7 @@ func (p *producer) supervise(ctx context.Context, inputEnd <-chan error) (comple
 			return complete, p.explain(s)
 		case s.closed && s.pending == 0:
 			return complete, err
-		case s.stalled >= p.cluster.Timeout():
+		case s.stalled >= p.cluster.Timeout(), s.stalled > 0 && p.cluster.Barred() != nil:
 			return complete, p.cluster.GaveUp(s.refusal)
 		case s.stalled >= noticeAfter && !noticed:
 			p.options.Notify("still trying: " + p.reason(s))

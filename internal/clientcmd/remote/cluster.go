@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -114,11 +115,21 @@ func (c *Cluster) NewClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	versions.SetMaxKeyVersion(admin.Key, admin.MaxVersion)
 	return kgo.NewClient(slices.Concat(c.config.Options(), []kgo.Opt{
 		kgo.Dialer(c.Dial),
+		kgo.WithHooks(doubter{c}),
 		kgo.MaxVersions(versions),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.MetadataMaxAge(5 * time.Second),
 		kgo.RetryBackoffFn(backoff),
 	}, opts)...)
+}
+
+// doubter tells a node's pulse of a connection that could not be opened, or could not sign in.
+type doubter struct{ *Cluster }
+
+func (d doubter) OnBrokerConnect(node kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		d.pulse(net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port)))).doubted.Store(true)
+	}
 }
 
 func backoff(failures int) time.Duration {

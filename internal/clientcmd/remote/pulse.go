@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"highwater/internal/notify"
@@ -29,6 +30,9 @@ type pulse struct {
 	born     time.Time
 	pinged   chan struct{} // closed once the first ping has ended, either way
 	once     sync.Once
+	// doubted says that a new connection has failed. The one for pings outlives the certificate or
+	// password that it began with, so it must begin again to learn why.
+	doubted atomic.Bool
 
 	mu      sync.Mutex // guards trouble and conns
 	trouble error      // nil while the node answers
@@ -50,6 +54,9 @@ func newPulse(address string, security Security) *pulse {
 func (p *pulse) run(ctx context.Context) {
 	for {
 		greeted, err := p.pingUntilFailure(ctx)
+		if err == nil {
+			continue
+		}
 		trouble := p.security.diagnose(ctx, p.address, err, greeted)
 		if ctx.Err() != nil {
 			return
@@ -65,6 +72,7 @@ func (p *pulse) run(ctx context.Context) {
 	}
 }
 
+// pingUntilFailure returns no error if it ends because of a doubt.
 func (p *pulse) pingUntilFailure(ctx context.Context) (greeted bool, err error) {
 	conn, release, err := p.security.open(ctx, p.address)
 	if err != nil {
@@ -74,11 +82,12 @@ func (p *pulse) pingUntilFailure(ctx context.Context) (greeted bool, err error) 
 	if err := p.security.greet(ctx, conn, p.address); err != nil {
 		return false, err
 	}
+	p.doubted.Store(false)
 	for p.report(nil); notify.Sleep(ctx, pingInterval); {
 		if err := conn.SetDeadline(time.Now().Add(silenceLimit)); err != nil {
 			return true, err
 		}
-		if _, err := ping(conn); err != nil {
+		if _, err := ping(conn); err != nil || p.doubted.Load() {
 			return true, err
 		}
 	}

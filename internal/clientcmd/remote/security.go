@@ -63,4 +63,6 @@ func (s Security) protect(ctx context.Context, raw net.Conn, address string) (ne
 	return conn, nil
 }
 
-func (s Security) hasCertificate() bool { return s.TLS != nil && s.TLS.GetClientCertificate != nil }
+func (s Security) hasCertificate() bool {
+	return s.TLS != nil && (s.TLS.GetClientCertificate != nil || len(s.TLS.Certificates) > 0)
+}
