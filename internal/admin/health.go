@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"highwater/internal/shell"
 	"highwater/internal/types"
 )
 
@@ -120,4 +121,10 @@ type Alert struct {
 	Clearing  bool      `json:"clearing,omitempty"`
 	FiredAt   time.Time `json:"fired_at"`
 	ClearedAt time.Time `json:"cleared_at,omitzero"`
+}
+
+// Through returns the alert with a Command that reaches its cluster by these flags of the client.
+func (a Alert) Through(flags []string) Alert {
+	a.Command = shell.WithFlags(a.Command, flags...)
+	return a
 }

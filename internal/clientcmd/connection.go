@@ -37,6 +37,10 @@ var connectionFlags = []connectionFlag{
 	{name: "sasl-mechanism", fallback: "SCRAM-SHA-512", usage: "prove the password by `NAME`: SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN"},
 }
 
+func (f connectionFlag) variable() string {
+	return "HIGHWATER_" + strings.ToUpper(strings.ReplaceAll(f.name, "-", "_"))
+}
+
 func (f connectionFlag) flag(category, fallback string, variables ...string) cli.Flag {
 	if f.isSwitch {
 		return &cli.BoolFlag{Name: f.name, Usage: f.usage, Category: category, EnvVars: variables, DisableDefaultText: true}
@@ -49,12 +53,26 @@ func (f connectionFlag) flag(category, fallback string, variables ...string) cli
 // withConnection adds the flags of every command that contacts a cluster.
 func withConnection(flags ...cli.Flag) []cli.Flag {
 	for _, f := range connectionFlags {
-		flags = append(flags, f.flag(connectionCategory, f.fallback, "HIGHWATER_"+strings.ToUpper(strings.ReplaceAll(f.name, "-", "_"))))
+		flags = append(flags, f.flag(connectionCategory, f.fallback, f.variable()))
 	}
 	return append(flags, &cli.StringFlag{
 		Name: "profile", EnvVars: []string{"HIGHWATER_PROFILE"},
 		Category: connectionCategory, Usage: "take the other connection flags from the profile `NAME`",
 	})
+}
+
+// typedConnection returns the flags that take another command in this shell to the same cluster.
+func typedConnection(c *cli.Context) (words []string) {
+	for _, f := range append([]connectionFlag{{name: "profile"}}, connectionFlags...) {
+		switch value := c.String(f.name); {
+		case !c.IsSet(f.name) || value == os.Getenv(f.variable()):
+		case f.isSwitch:
+			words = append(words, "--"+f.name+"="+value)
+		default:
+			words = append(words, "--"+f.name, value)
+		}
+	}
+	return words
 }
 
 // connectionValues holds the value of each connection flag, by its name.
@@ -112,7 +130,7 @@ func withCluster(c *cli.Context, use func(*remote.Cluster) error) error {
 		return err
 	}
 	defer cluster.Close()
-	return use(cluster)
+	return explainDenial(c, config.Security.User, use(cluster))
 }
 
 // completeWith offers a shell the names that list finds. A shell cannot wait, and has no use for errors.

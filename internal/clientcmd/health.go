@@ -28,6 +28,9 @@ func healthCommand() *cli.Command {
 			var health admin.Health
 			err := showOrWatch(c, func(cluster *remote.Cluster) (_ any, _ string, err error) {
 				health, err = remote.Call(c.Context, cluster, admin.CheckHealth, struct{}{})
+				for i, a := range health.Alerts {
+					health.Alerts[i] = a.Through(typedConnection(c))
+				}
 				return health, renderHealth(health), err
 			})
 			switch {

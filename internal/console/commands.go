@@ -19,7 +19,6 @@ type command struct {
 	Destructive bool `json:"destructive"`
 }
 
-// command names this node, so that no profile or variable can send it to another cluster.
 func (n *Node) command(does, verb string, name any, flags ...any) command {
 	words := append([]string{"highwater"}, strings.Fields(verb)...)
 	var last []string
@@ -30,7 +29,7 @@ func (n *Node) command(does, verb string, name any, flags ...any) command {
 			words = append(words, name)
 		}
 	}
-	words = slices.Concat(words, each(flags, func(flag any) string { return fmt.Sprint(flag) }), []string{"--brokers", n.Address}, last)
+	words = slices.Concat(words, each(flags, func(flag any) string { return fmt.Sprint(flag) }), n.Flags, last)
 	return command{Does: does, Line: shell.Line(words...)}
 }
 

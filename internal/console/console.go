@@ -3,12 +3,15 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"highwater/internal/access"
 	"highwater/internal/console/search"
 	"highwater/internal/monitor"
 	"highwater/internal/types"
@@ -36,13 +39,16 @@ type Monitor interface {
 // Node is the running node that a Console asks.
 type Node struct {
 	ID types.NodeID
-	// Address is where clients reach it, for the commands that the console shows.
-	Address string
+	// Flags take the client to this node, so that no profile or variable can send a command that the
+	// console shows to another cluster.
+	Flags []string
+	// Guard decides what each user sees. Without one, everybody sees everything.
+	Guard   *access.Guard
 	Monitor Monitor
 	Search  func(context.Context, search.Query) (search.Result, error)
 }
 
-// Console is an http.Handler. Its caller checks the Host header.
+// Console is an http.Handler. Its caller checks the Host header, and signs the user in.
 type Console struct {
 	mux     *http.ServeMux
 	answers *semaphore.Weighted
@@ -63,6 +69,7 @@ func (c *Console) routes() map[string]http.Handler {
 	return map[string]http.Handler{
 		"GET /{$}":                           http.HandlerFunc(serveFile),
 		"GET /assets/{file...}":              http.HandlerFunc(serveFile),
+		"GET /api/v1/user":                   c.api((*Node).user),
 		"GET /api/v1/overview":               c.api((*Node).overview),
 		"GET /api/v1/topics":                 c.api((*Node).topics),
 		"GET /api/v1/topics/{topic}":         c.api((*Node).topic),
@@ -72,6 +79,9 @@ func (c *Console) routes() map[string]http.Handler {
 		"GET /api/":                          c.api((*Node).noSuchResource),
 	}
 }
+
+// Routes returns the patterns of all that a Console serves.
+func Routes() []string { return slices.Sorted(maps.Keys(new(Console).routes())) }
 
 // Attach has the API answer from a node, or with nil from none.
 func (c *Console) Attach(n *Node) { c.node.Store(n) }
@@ -90,36 +100,37 @@ type resource func(n *Node, ctx context.Context, r *request) (any, error)
 
 func (c *Console) api(get resource) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status := http.StatusOK
-		body, err := c.answer(get, r)
-		if err != nil {
-			f := failureOf(err)
-			status = statuses[f.Code]
-			body, _ = json.Marshal(map[string]apiError{"error": f}) // two strings cannot fail
+		node := c.node.Load()
+		if body, err := c.answer(node, get, r); err != nil {
+			node.failureOf(err).write(w)
+		} else {
+			writeJSON(w, http.StatusOK, body)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Cache-Control", "no-store")
-		w.WriteHeader(status)
-		_, _ = w.Write(append(body, '\n')) // a client that has left needs no answer
 	})
 }
 
-func (c *Console) answer(get resource, r *http.Request) ([]byte, error) {
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(body, '\n')) // a client that has left needs no answer
+}
+
+func (c *Console) answer(node *Node, get resource, r *http.Request) ([]byte, error) {
 	// Another site's page cannot read an answer, but it could time a search, or keep the node busy.
 	if site := r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
-		return nil, fail(codeForbidden, "the API does not answer pages of other sites")
+		return nil, fail(http.StatusForbidden, "the API does not answer pages of other sites")
 	}
-	node := c.node.Load()
 	if node == nil {
-		return nil, fail(codeUnavailable, "this node is starting or stopping, or waits for the others to form the cluster")
+		return nil, fail(http.StatusServiceUnavailable, "this node is starting or stopping, or waits for the others to form the cluster")
 	}
 	if !c.answers.TryAcquire(1) {
-		return nil, fail(codeBusy, "the console is answering %d other requests; try again shortly", maxAnswers)
+		return nil, fail(http.StatusTooManyRequests, "the console is answering %d other requests; try again shortly", maxAnswers)
 	}
 	defer c.answers.Release(1)
 	ctx, cancel := context.WithTimeout(r.Context(), answerTime)
 	defer cancel()
-	answer, err := get(node, ctx, newRequest(r))
+	answer, err := get(node, ctx, newRequest(r, node.viewerOf(r)))
 	if err != nil {
 		return nil, err
 	}
@@ -127,5 +138,5 @@ func (c *Console) answer(get resource, r *http.Request) ([]byte, error) {
 }
 
 func (*Node) noSuchResource(context.Context, *request) (any, error) {
-	return nil, fail(codeNotFound, "the API has no such path; it begins at /api/v1/overview")
+	return nil, fail(http.StatusNotFound, "the API has no such path; it begins at /api/v1/overview")
 }

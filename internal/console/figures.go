@@ -66,10 +66,10 @@ func known[N types.Offset | types.NodeID](n N) *N {
 	return &n
 }
 
-// alertsOf returns alerts in the form of `cluster health --format json`.
-func alertsOf(alerts []admin.Alert) []admin.Alert {
+// alerts returns alerts in the form of `cluster health --format json`.
+func (n *Node) alerts(alerts []admin.Alert) []admin.Alert {
 	return each(alerts, func(a admin.Alert) admin.Alert {
 		a.Places = orEmpty(a.Places)
-		return a
+		return a.Through(n.Flags)
 	})
 }

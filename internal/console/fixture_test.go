@@ -26,6 +26,7 @@ var (
 	offsets  = monitor.Marks{LogStart: 5, LastStable: 90, HighWatermark: 100, LogEnd: 102}
 	stalled  = []admin.Alert{{
 		ID: "1", Kind: admin.AlertConsumerStalled, Severity: admin.Warning, Subject: admin.Subject{Node: types.NoNode, Topic: "orders", Group: "billing"},
+		Worst:   admin.Place{Subject: admin.Subject{Node: types.NoNode, Topic: "orders", Group: "billing"}},
 		Summary: "summary", Cause: "cause", Next: "next", Command: "command", Runbook: "runbook", FiredAt: noon,
 	}}
 	billing = monitor.GroupSummary{Name: "billing", State: "Stable", Members: 1, Topics: []string{"orders"}, Lag: behind, Alerts: stalled}
@@ -47,7 +48,7 @@ func newFixture() *fixture {
 			{Node: 2, Role: admin.RoleUnknown, Marks: monitor.Marks{LogStart: -1, LastStable: -1, HighWatermark: -1, LogEnd: 80}},
 		},
 	}}}
-	f.Attach(&Node{ID: 1, Address: "192.0.2.1:9092", Monitor: f, Search: f.step})
+	f.Attach(&Node{ID: 1, Flags: []string{"--brokers", "192.0.2.1:9092"}, Monitor: f, Search: f.step})
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 
+	"highwater/internal/access"
 	"highwater/internal/admin"
 	"highwater/internal/monitor"
 	"highwater/internal/types"
@@ -20,12 +21,18 @@ type groupRow struct {
 	State       string   `json:"state"`
 	MemberCount int      `json:"member_count"`
 	Topics      []string `json:"topics"`
-	lag
-	Alerts []admin.Alert `json:"alerts"`
+	// The lag is null if it takes in a topic that is hidden from the viewer.
+	LagRecords *int64        `json:"lag_records"`
+	LagSeconds *float64      `json:"lag_seconds"`
+	Alerts     []admin.Alert `json:"alerts"`
 }
 
-func groupRowOf(g *monitor.GroupSummary) groupRow {
-	return groupRow{g.Name, g.State, g.Members, orEmpty(g.Topics), lagOf(g.Lag), alertsOf(g.Alerts)}
+func (n *Node) groupRow(g *groupView) groupRow {
+	row := groupRow{Name: g.Name, State: g.State, MemberCount: g.Members, Topics: orEmpty(g.Topics), Alerts: n.alerts(g.Alerts)}
+	if total := lagOf(g.Lag); !g.partial {
+		row.LagRecords, row.LagSeconds = &total.Records, &total.Seconds
+	}
+	return row
 }
 
 func (n *Node) groups(ctx context.Context, r *request) (any, error) {
@@ -37,12 +44,13 @@ func (n *Node) groups(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	orders := map[string]func(a, b *monitor.GroupSummary) int{
-		"trouble": func(a, b *monitor.GroupSummary) int { return len(b.Alerts) - len(a.Alerts) },
-		"lag":     func(a, b *monitor.GroupSummary) int { return cmp.Compare(b.Lag.Records, a.Lag.Records) },
+	visible := each(without(all.Groups, func(g monitor.GroupSummary) bool { return r.viewer.hidesGroup(g.Name) }), r.viewer.summary)
+	orders := map[string]func(a, b *groupView) int{
+		"trouble": func(a, b *groupView) int { return len(b.Alerts) - len(a.Alerts) },
+		"lag":     func(a, b *groupView) int { return cmp.Compare(b.Lag.Records, a.Lag.Records) },
 	}
-	keep := func(g *monitor.GroupSummary) bool { return matches(g.Name) || matches(g.Topics...) }
-	return groupsAnswer{n.source(all.Gathered), pageOf(all.Groups, page, keep, orders[by], groupRowOf)}, nil
+	keep := func(g *groupView) bool { return matches(g.Name) || matches(g.Topics...) }
+	return groupsAnswer{n.source(all.Gathered), pageOf(visible, page, keep, orders[by], n.groupRow)}, nil
 }
 
 type groupAnswer struct {
@@ -87,13 +95,18 @@ func (n *Node) group(ctx context.Context, r *request) (any, error) {
 	if name == "" {
 		r.refuse("the parameter name must say which group")
 	}
-	if err := r.finish(); err != nil {
+	if err := r.finishNeeding(access.Describe, access.Group(name)); err != nil {
 		return nil, err
 	}
 	g, err := n.Monitor.Group(ctx, name)
 	if err != nil {
 		return nil, err
 	}
+	summary, history := r.viewer.summary(g.GroupSummary), g.History
+	if summary.partial {
+		history = nil
+	}
+	offsets := without(g.Offsets, func(o monitor.GroupOffset) bool { return r.viewer.hidesTopic(o.Topic) })
 	clients := map[string]string{}
 	for _, m := range g.MemberList {
 		clients[m.ID] = m.ClientID
@@ -103,20 +116,22 @@ func (n *Node) group(ctx context.Context, r *request) (any, error) {
 	}
 	keep := func(o *monitor.GroupOffset) bool { return matches(o.Topic, clients[o.Member]) }
 	return groupAnswer{
-		source: n.source(g.Gathered), groupRow: groupRowOf(&g.GroupSummary),
+		source: n.source(g.Gathered), groupRow: n.groupRow(&summary),
 		Coordinator: known(g.Coordinator), ProtocolType: g.ProtocolType, Protocol: g.Protocol,
-		Members: pageOf(g.MemberList, memberPage, func(*monitor.Member) bool { return true }, nil, memberRowOf),
-		Offsets: pageOf(g.Offsets, page, keep, orders[by], func(o *monitor.GroupOffset) offsetRow {
+		Members: pageOf(g.MemberList, memberPage, func(*monitor.Member) bool { return true }, nil, r.viewer.memberRow),
+		Offsets: pageOf(offsets, page, keep, orders[by], func(o *monitor.GroupOffset) offsetRow {
 			return offsetRow{o.Topic, o.Partition, marksOf(o.Marks), o.Committed, lagOf(o.Lag), o.Member, clients[o.Member]}
 		}),
-		History:  each(g.History, func(p monitor.LagPoint) lagPoint { return lagPoint{p.At.UnixMilli(), lagOf(p.Lag)} }),
-		Commands: n.groupCommands(&g.GroupSummary),
+		History:  each(history, func(p monitor.LagPoint) lagPoint { return lagPoint{p.At.UnixMilli(), lagOf(p.Lag)} }),
+		Commands: n.groupCommands(&summary.GroupSummary),
 	}, nil
 }
 
-func memberRowOf(m *monitor.Member) memberRow {
+func (v viewer) memberRow(m *monitor.Member) memberRow {
 	row := memberRow{m.ID, m.InstanceID, m.ClientID, m.Host, map[string][]types.PartitionID{}}
 	maps.Copy(row.Assigned, m.Assigned)
-	maps.DeleteFunc(row.Assigned, func(_ string, partitions []types.PartitionID) bool { return len(partitions) == 0 })
+	maps.DeleteFunc(row.Assigned, func(topic string, partitions []types.PartitionID) bool {
+		return len(partitions) == 0 || v.hidesTopic(topic)
+	})
 	return row
 }

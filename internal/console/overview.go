@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"highwater/internal/access"
 	"highwater/internal/admin"
 	"highwater/internal/monitor"
 	"highwater/internal/types"
@@ -34,7 +35,7 @@ type nodeRow struct {
 }
 
 func (n *Node) overview(ctx context.Context, r *request) (any, error) {
-	if err := r.finish(); err != nil {
+	if err := r.finishNeeding(access.Describe, access.Cluster()); err != nil {
 		return nil, err
 	}
 	o, err := n.Monitor.Overview(ctx)
@@ -49,7 +50,7 @@ func (n *Node) overview(ctx context.Context, r *request) (any, error) {
 		Nodes: each(o.Nodes, func(m monitor.Node) nodeRow {
 			return nodeRow{m.NodeStatus, m.Space.FreeBytes, m.Space.TotalBytes, rateOf(m.Rate)}
 		}),
-		Alerts: alertsOf(o.Alerts), Rate: rateOf(o.Rate), History: each(o.History, ratePointOf), Commands: n.clusterCommands(o.Nodes),
+		Alerts: n.alerts(r.viewer.clusterAlerts(o.Alerts)), Rate: rateOf(o.Rate), History: each(o.History, ratePointOf), Commands: n.clusterCommands(o.Nodes),
 	}, nil
 }
 
@@ -81,7 +82,7 @@ func (n *Node) topics(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	alerts := map[string]int{}
-	for _, a := range o.Alerts {
+	for _, a := range r.viewer.alerts(o.Alerts) {
 		topics := map[string]bool{a.Topic: true}
 		for _, p := range a.Places {
 			topics[p.Topic] = true
@@ -97,7 +98,8 @@ func (n *Node) topics(ctx context.Context, r *request) (any, error) {
 		"size": func(a, b *monitor.TopicSummary) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) },
 		"rate": func(a, b *monitor.TopicSummary) int { return cmp.Compare(b.Rate.RecordsIn, a.Rate.RecordsIn) },
 	}
-	rows := pageOf(o.Topics, page, func(t *monitor.TopicSummary) bool { return matches(t.Name) }, orders[by], func(t *monitor.TopicSummary) topicRow {
+	visible := without(o.Topics, func(t monitor.TopicSummary) bool { return r.viewer.hidesTopic(t.Name) })
+	rows := pageOf(visible, page, func(t *monitor.TopicSummary) bool { return matches(t.Name) }, orders[by], func(t *monitor.TopicSummary) topicRow {
 		return topicRow{t.Name, t.Partitions, t.ReplicationFactor, t.Leaderless, t.UnderReplicated, alerts[t.Name], t.Records, t.SizeBytes, rateOf(t.Rate)}
 	})
 	return topicsAnswer{n.source(o.Gathered), rows, n.topicsCommands()}, nil

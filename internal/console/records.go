@@ -4,6 +4,7 @@ import (
 	"context"
 	"unicode/utf8"
 
+	"highwater/internal/access"
 	"highwater/internal/batch"
 	"highwater/internal/console/search"
 	"highwater/internal/types"
@@ -55,7 +56,7 @@ type problemRow struct {
 
 func (n *Node) records(ctx context.Context, r *request) (any, error) {
 	q := queryOf(r)
-	if err := r.finish(); err != nil {
+	if err := r.finishNeeding(access.Read, access.Topic(r.topic)); err != nil {
 		return nil, err
 	}
 	found, err := n.Search(ctx, q)

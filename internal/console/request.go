@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"highwater/internal/access"
 	"highwater/internal/types"
 )
 
@@ -17,14 +18,15 @@ const maxRows = 500
 // request reads a resource's parameters, of which an empty one counts as left out. It keeps the
 // first mistake for finish.
 type request struct {
+	viewer viewer
 	topic  string
 	unread url.Values
 	err    error
 }
 
-func newRequest(r *http.Request) *request {
+func newRequest(r *http.Request, v viewer) *request {
 	values, err := url.ParseQuery(r.URL.RawQuery)
-	parsed := &request{topic: r.PathValue("topic"), unread: values}
+	parsed := &request{viewer: v, topic: r.PathValue("topic"), unread: values}
 	if err != nil {
 		parsed.refuse("the query is malformed: %.200s", err)
 	}
@@ -33,7 +35,7 @@ func newRequest(r *http.Request) *request {
 
 func (r *request) refuse(format string, args ...any) {
 	if r.err == nil {
-		r.err = fail(codeInvalid, format, args...)
+		r.err = fail(http.StatusBadRequest, format, args...)
 	}
 }
 
@@ -43,6 +45,14 @@ func (r *request) finish() error {
 		r.refuse("there is no parameter %.100q here", name)
 	}
 	return r.err
+}
+
+// finishNeeding is finish for a resource that takes a right.
+func (r *request) finishNeeding(op access.Operation, on access.Resource) error {
+	if err := r.finish(); err != nil {
+		return err
+	}
+	return r.viewer.need(op, on)
 }
 
 func (r *request) text(name string) string {

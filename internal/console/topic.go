@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"highwater/internal/access"
 	"highwater/internal/admin"
 	"highwater/internal/monitor"
 	"highwater/internal/types"
@@ -131,16 +132,17 @@ func stateOf(p *monitor.Partition, named bool) state {
 func (n *Node) topic(ctx context.Context, r *request) (any, error) {
 	chosen, node, group := r.partitions(), optional[types.NodeID](r, "node"), r.text("group")
 	by, page := r.order("trouble", "number", "lag", "rate"), r.paging("", 20)
-	if err := r.finish(); err != nil {
+	if err := r.finishNeeding(access.Describe, access.Topic(r.topic)); err != nil {
 		return nil, err
 	}
 	t, err := n.Monitor.Topic(ctx, r.topic)
 	if err != nil {
 		return nil, err
 	}
-	v := viewOf(t)
+	v := viewOf(r.viewer.topic(t))
 	a := v.totals()
-	ids := pageOf(t.Partitions, page, func(p *monitor.Partition) bool {
+	a.Settings, a.Alerts = r.viewer.settings(t), n.alerts(v.Alerts)
+	ids := pageOf(v.Partitions, page, func(p *monitor.Partition) bool {
 		return chosen.has(p.ID) && (node == nil || slices.ContainsFunc(p.Replicas, func(r monitor.Replica) bool { return r.Node == *node }))
 	}, v.order(by, group), func(p *monitor.Partition) types.PartitionID { return p.ID })
 	fresh, err := n.Monitor.Refresh(ctx, t, ids.Rows)
@@ -148,12 +150,12 @@ func (n *Node) topic(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	if fresh != t {
-		v = viewOf(fresh)
+		v = viewOf(r.viewer.topic(fresh))
 	}
 	var last *monitor.Partition
 	a.source, a.Partitions.paging = n.source(fresh.Gathered), ids.paging
 	a.Partitions.Rows = each(ids.Rows, func(id types.PartitionID) partitionRow {
-		last = &fresh.Partitions[slices.IndexFunc(fresh.Partitions, func(p monitor.Partition) bool { return p.ID == id })]
+		last = &v.Partitions[slices.IndexFunc(v.Partitions, func(p monitor.Partition) bool { return p.ID == id })]
 		return v.row(last, group)
 	})
 	if a.Partitions.Matched == 1 {
@@ -165,11 +167,7 @@ func (n *Node) topic(ctx context.Context, r *request) (any, error) {
 
 // totals returns what no filter changes.
 func (v topicView) totals() topicAnswer {
-	a := topicAnswer{
-		Name: v.Name, Settings: map[string]string{},
-		Alerts: alertsOf(v.Alerts), Rate: rateOf(v.Rate), History: each(v.History, ratePointOf),
-	}
-	maps.Copy(a.Settings, v.Settings)
+	a := topicAnswer{Name: v.Name, Rate: rateOf(v.Rate), History: each(v.History, ratePointOf)}
 	states, nodes, lags := make([]byte, len(v.Partitions)), map[types.NodeID]bool{}, map[string]monitor.Lag{}
 	for i, p := range v.Partitions {
 		states[i] = v.states[p.ID].String()[0]

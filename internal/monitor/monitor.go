@@ -43,8 +43,9 @@ type Monitor struct {
 	census  census // for the goroutine of Run
 }
 
-// New returns a node's monitor. It answers other nodes at once, and watches during Run.
-func New(member *cluster.Cluster, groups *consumer.Coordinator, s settings.Node, logger hclog.Logger) *Monitor {
+// New returns a node's monitor. It answers other nodes at once, and watches during Run. The
+// clientFlags complete the commands that it sends to the webhook.
+func New(member *cluster.Cluster, groups *consumer.Coordinator, s settings.Node, clientFlags []string, logger hclog.Logger) *Monitor {
 	m := &Monitor{
 		cluster: member, groups: groups, settings: s.Monitor, logger: logger,
 		sampler: newSampler(member, s), census: census{settings: s},
@@ -52,6 +53,7 @@ func New(member *cluster.Cluster, groups *consumer.Coordinator, s settings.Node,
 	}
 	m.keeper = newKeeper(host{member, m}, s, logger)
 	m.webhook = newWebhook(m.keeper, member.ID())
+	m.webhook.flags = clientFlags
 	var saved savedLedger
 	if err := member.Dir().ReadAlerts(&saved); err == nil {
 		m.keeper.ledger.merge(saved.Entries)

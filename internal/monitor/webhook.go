@@ -41,6 +41,7 @@ type webhook struct {
 	keeper    *keeper
 	clusterID string
 	client    *http.Client
+	flags     []string // take an alert's command to this node
 
 	delivered, failed, dropped atomic.Uint64
 }
@@ -119,7 +120,7 @@ var errRefused = errors.New("the receiver refuses the call")
 
 // post makes one call. Its error holds no part of the URL.
 func (w *webhook) post(ctx context.Context, e event) error {
-	n := notice{Status: "resolved", ClusterID: w.clusterID, SentBy: w.keeper.nodes.Self(), Alert: e.alert}
+	n := notice{Status: "resolved", ClusterID: w.clusterID, SentBy: w.keeper.nodes.Self(), Alert: e.alert.Through(w.flags)}
 	if e.stage == fired {
 		n.Status, n.Alert.ClearedAt = "firing", time.Time{}
 	}

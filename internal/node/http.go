@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"highwater/internal/access"
 	"highwater/internal/console"
 	"highwater/internal/gate"
 	"highwater/internal/metrics"
@@ -30,11 +31,16 @@ type route struct {
 	handler http.Handler
 	// anyHost spares it the check of the Host header, for probes and scrapers, which may use any name.
 	anyHost bool
+	// Under --auth only an open route serves those who have not signed in, and needs is what a user
+	// must be allowed on the cluster. The console has none, as it decides for each thing that it shows.
+	open  bool
+	needs access.Operation
 }
 
 // site is what the HTTP port serves. It answers from before the node has joined its cluster.
 type site struct {
 	ready   atomic.Bool // whether the node serves clients
+	doorman doorman
 	console *console.Console
 	metrics *metrics.Exporter
 }
@@ -51,12 +57,23 @@ func (s *site) routes(c Config) []route {
 		pages = http.NotFoundHandler()
 	}
 	return []route{
-		{pattern: "GET /healthz", handler: http.HandlerFunc(answerOK), anyHost: true},
-		{pattern: "GET /readyz", handler: http.HandlerFunc(s.answerReady), anyHost: true},
-		{pattern: "GET /metrics", handler: s.metrics, anyHost: true},
-		{pattern: "GET /debug/pprof/", handler: profiles(c.Settings.Pprof)},
+		{pattern: "GET /healthz", handler: http.HandlerFunc(answerOK), anyHost: true, open: true},
+		{pattern: "GET /readyz", handler: http.HandlerFunc(s.answerReady), anyHost: true, open: true},
+		{pattern: "GET /metrics", handler: s.metrics, anyHost: true, needs: access.Describe},
+		{pattern: "GET /debug/pprof/", handler: profiles(c.Settings.Pprof), needs: access.Alter},
 		{pattern: "/", handler: pages},
 	}
+}
+
+// Routes returns the patterns of all that the HTTP port serves.
+func Routes() []string {
+	all := console.Routes()
+	for _, r := range new(site).routes(Config{}) {
+		if r.pattern != "/" { // the console's
+			all = append(all, r.pattern)
+		}
+	}
+	return all
 }
 
 // profiles leaves out pprof's page of the command line, which may hold the webhook's secret.
@@ -81,6 +98,9 @@ func (s *site) answerReady(w http.ResponseWriter, r *http.Request) {
 func (s *site) server(c Config) *http.Server {
 	mux, names := http.NewServeMux(), ownHostNames(c)
 	for _, r := range s.routes(c) {
+		if c.Auth && !r.open {
+			r.handler = s.doorman.admit(r.needs, r.handler)
+		}
 		if !r.anyHost {
 			r.handler = names.guard(r.handler)
 		}

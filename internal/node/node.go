@@ -152,15 +152,17 @@ func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners,
 	groups, transactions := consumer.New(host, c.Settings), transaction.New(host, c.Settings)
 	coordinating.Go(func() { groups.Run(clients) })
 	coordinating.Go(func() { transactions.Run(clients) })
-	watch := monitor.New(member, groups, c.Settings, c.Logger)
+	flags := clientFlags(c, address)
+	watch := monitor.New(member, groups, c.Settings, flags, c.Logger)
 	coordinating.Go(func() { watch.Run(clients) })
 	server := kafka.NewServer(kafka.Config{Cluster: member, Groups: groups, Transactions: transactions, Monitor: watch, Guard: guard, Settings: c.Settings, Logger: c.Logger})
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(clients, ls.client) }()
-	pages.console.Attach(&console.Node{ID: c.ID, Address: address, Monitor: watch, Search: search.New(member).Step})
+	pages.console.Attach(&console.Node{ID: c.ID, Flags: flags, Guard: guard, Monitor: watch, Search: search.New(member).Step})
 	defer pages.console.Attach(nil)
 	pages.metrics.Attach(&metrics.Node{Cluster: member, Monitor: watch, Clients: server})
 	defer pages.metrics.Attach(nil)
+	pages.doorman.guard.Store(guard)
 	pages.ready.Store(true)
 
 	select {
@@ -177,4 +179,12 @@ func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners,
 	}
 	stopClients()
 	return errors.Join(member.Err(), <-served)
+}
+
+// clientFlags take the commands that a node suggests to its address.
+func clientFlags(c Config, address string) []string {
+	if c.TLS.Enabled() {
+		return []string{"--brokers", address, "--tls"}
+	}
+	return []string{"--brokers", address}
 }

@@ -52,3 +52,16 @@ func Line(words ...string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+// WithFlags adds flags to a Line of a program, one or two words of a command, and arguments. They
+// go last, or before the -- that shields a first argument.
+func WithFlags(line string, flags ...string) string {
+	if line == "" || len(flags) == 0 {
+		return line
+	}
+	// Only plain words can precede that --, so one inside quotes is not taken for it.
+	if head, tail, found := strings.Cut(line, " -- "); found && !strings.Contains(head, "'") {
+		return head + " " + Line(flags...) + " -- " + tail
+	}
+	return line + " " + Line(flags...)
+}

@@ -32,3 +32,16 @@ func TestAShellReadsTheWordsBack(t *testing.T) {
 		t.Errorf("bash read %q, %v; want %q", got, err, words)
 	}
 }
+
+func TestFlagsGoWhereTheyAreReadAsFlags(t *testing.T) {
+	for line, want := range map[string]string{
+		"p describe a":        "p describe a -b 'x y'",
+		"p describe -- -a":    "p describe -b 'x y' -- -a",
+		"p describe 'a -- b'": "p describe 'a -- b' -b 'x y'",
+		"":                    "",
+	} {
+		if got := WithFlags(line, "-b", "x y"); got != want {
+			t.Errorf("%s became %s, want %s", line, got, want)
+		}
+	}
+}

@@ -123,9 +123,9 @@ func (s scene) stalled(t *testing.T) {
 	}
 
 	// The next step works as it is printed.
-	next := s.Command()
-	pasted := testcluster.Command("bash", "-c", `highwater() { "$0" "$@"; }; `+alert.Command, next.Path)
-	pasted.Env = next.Env
+	_, printed, _ := strings.Cut(testcluster.Run(t, testcluster.ClientCommand(t, "cluster", "health", "-b", s.Node(1).Addr)).Stdout, "highwater group describe")
+	printed, _, _ = strings.Cut(printed, "\n")
+	pasted := testcluster.Command("bash", "-ec", `highwater() { "$0" "$@"; }; `+alert.Command+"; highwater group describe"+printed, testcluster.ClientCommand(t).Path)
 	if result := testcluster.Run(t, pasted); result.ExitCode != 0 || !strings.Contains(result.Stdout, "ill-stalled") {
 		t.Errorf("%s: %v", alert.Command, result)
 	}

@@ -5,14 +5,20 @@ const interval = 1000;
 
 /** A request that failed. Its code is the API's, or "unreachable". */
 export class Failure extends Error {
-  constructor(code, message) {
+  constructor(code, message, command) {
     super(message);
     this.code = code;
+    this.command = command;
   }
 
   /** Whether the same request may succeed later with nothing changed. */
   get passing() {
-    return !['invalid', 'not_found'].includes(this.code);
+    return this.code !== 'not_found' && !this.final;
+  }
+
+  /** Whether asking again is pointless. A denial would also be logged each time. */
+  get final() {
+    return ['invalid', 'unauthenticated', 'forbidden'].includes(this.code);
   }
 }
 
@@ -25,14 +31,28 @@ export function queryOf(params) {
 export async function get(path, params, signal) {
   let response, body;
   try {
-    response = await fetch(`api/v1/${path}${queryOf(params)}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) });
+    // fetch refuses an address that inherits a name and password from the page's.
+    response = await fetch(new URL(`api/v1/${path}${queryOf(params)}`, location.origin + location.pathname), { signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) });
     body = await response.json();
   } catch {
     signal.throwIfAborted();
     throw new Failure('unreachable', response?.ok === false ? `The answer was HTTP ${response.status}.` : 'The node does not answer.');
   }
-  if (!response.ok) throw new Failure(body.error?.code, body.error?.message ?? `The answer was HTTP ${response.status}.`);
+  if (!response.ok) throw new Failure(body.error?.code, body.error?.message ?? `The answer was HTTP ${response.status}.`, body.error?.command);
   return body;
+}
+
+/** Who is signed in. The name is null on a node without --auth, and until identify has its answer. */
+export const user = { name: null };
+
+export function identify(changed) {
+  const feed = new Feed(() => {
+    if (!feed.data) return;
+    feed.stop();
+    user.name = feed.data.name;
+    changed();
+  });
+  feed.start('user', {}, true);
 }
 
 /** Waits for a time, and then until the page is visible: nobody needs what a hidden tab would fetch. */
@@ -74,9 +94,10 @@ export class Feed {
         } catch (error) {
           if (!(error instanceof Failure)) throw error;
           this.failure = error;
+          if (error.code === 'unauthenticated') user.name = null;
         }
         this.changed();
-        if (!repeat || this.failure?.code === 'invalid') return;
+        if (!repeat || this.failure?.final) return;
         await rest(signal);
       }
     });

@@ -1,6 +1,6 @@
 // The frame around the pages: routing, navigation, and whether what is shown is current.
 
-import { Feed } from './api.js';
+import { Feed, identify, user } from './api.js';
 import { h, plain, render } from './dom.js';
 import { clock, duration, ranges } from './format.js';
 import { keysDialog, showKeys } from './keys.js';
@@ -10,7 +10,7 @@ import { overviewPage } from './pages/overview.js';
 import { RecordsPage } from './pages/records.js';
 import { topicPage } from './pages/topic.js';
 import { topicsPage } from './pages/topics.js';
-import { empty, notice } from './parts.js';
+import { empty, name, notice, refusal } from './parts.js';
 import { Route, link } from './route.js';
 import { nextTheme, theme } from './theme.js';
 
@@ -40,21 +40,21 @@ class PolledPage {
 
   status() {
     const { data, failure } = this.feed;
-    const [tone, word] = paused ? ['idle', 'Paused'] : failure?.passing ? ['bad', 'Stale'] : data ? ['good', 'Live'] : ['idle', failure ? 'No data' : 'Loading'];
+    const [tone, word] = paused ? ['idle', 'Paused'] : failure?.passing ? ['bad', 'Stale'] : data && !failure ? ['good', 'Live'] : ['idle', failure ? 'No data' : 'Loading'];
     const toggle = () => {
       paused = !paused;
       paused ? this.close() : this.open();
       draw();
     };
     return h('button.status', { id: 'pause', class: tone, 'aria-pressed': String(paused), title: paused ? 'Resume' : 'Pause', onclick: toggle },
-      h('i.dot'), word, data && h('span.wide-only.quiet', paused ? `at ${clock(this.feed.received)}` : `from node ${data.answered_by}`));
+      h('i.dot'), word, data && failure?.passing !== false && h('span.wide-only.quiet', paused ? `at ${clock(this.feed.received)}` : `from node ${data.answered_by}`));
   }
 
   view() {
     const { data, failure, received } = this.feed;
     if (failure && !failure.passing) {
       const clear = failure.code === 'invalid' && h('a', { href: link(route.path, { name: route.params.name }) }, 'Clear the filters');
-      return [this.spec.heading(), empty(failure.code === 'not_found' ? 'Not found' : 'That cannot be shown', failure.message, clear)];
+      return [this.spec.heading(), refusal(failure) || empty(failure.code === 'not_found' ? 'Not found' : 'That cannot be shown', failure.message, clear)];
     }
     if (!data) {
       return [this.spec.heading(), failure ? empty('No figures yet', failure.message, 'Trying again every second.') : h('p.loading', { role: 'status' }, 'Loading…')];
@@ -118,6 +118,7 @@ function draw() {
     h('header.top', h('div.top-row',
       h('a.brand', { href: link(''), 'aria-label': 'Highwater' }, h('img', { src: 'assets/icon.svg', alt: '' }), h('span.wide-only', 'Highwater')),
       h('nav', { 'aria-label': 'Sections' }, tab('', 'Overview'), tab('topics', 'Topics'), tab('groups', 'Groups')),
+      user.name && h('span.user', { id: 'user', title: `Signed in as ${plain(user.name)}` }, h('span.quiet.wide-only', 'Signed in as '), name(user.name)),
       page.status(),
       h('button.tool', { id: 'theme', title: `Theme: ${theme}`, 'aria-label': `Theme: ${theme}`, onclick: () => (nextTheme(), draw()) }, h('i.theme-icon', { class: theme })),
       h('button.tool.wide-only', { key: 'keys', title: 'Keyboard', 'aria-label': 'Keyboard', onclick: showKeys }, '?'))),
@@ -128,3 +129,4 @@ function draw() {
 addEventListener('hashchange', navigate);
 addEventListener('resize', draw);
 navigate();
+identify(draw);

@@ -1,5 +1,6 @@
 // What several pages are made of.
 
+import { user } from './api.js';
 import { chart, units } from './chart.js';
 import { h } from './dom.js';
 import { count, duration, plural } from './format.js';
@@ -69,11 +70,22 @@ async function copy({ currentTarget: button }) {
 
 export const commandLine = (text) => h('div.command', h('code', text), h('button', { onclick: copy, 'aria-label': `Copy ${text}` }, h('span', 'Copy')));
 
+/** What a page shows when its user is not let in. It is false for any other failure. */
+export function refusal({ code, message, command }) {
+  if (code === 'unauthenticated') {
+    return empty('You are signed out', 'The node no longer takes the name and password that this browser has.', h('button', { onclick: () => location.reload() }, 'Sign in again'));
+  }
+  return code === 'forbidden' && empty('You may not see this', `${message}.`, command && 'An administrator can allow it:', command && commandLine(command),
+    ['The lists of ', h('a', { href: link('topics') }, 'topics'), ' and ', h('a', { href: link('groups') }, 'groups'), ' hold what you may see.']);
+}
+
 export const commandList = (commands) => h('dl.commands', commands.map((c) =>
   [h('dt', c.does, c.destructive && badge('bad', 'cannot be undone')), h('dd', commandLine(c.command))]));
 
 export const changes = (commands, hint) => h('details.card.changes',
-  h('summary', h('h2', 'Make a change'), h('span.quiet', 'The console only reads. These commands do the rest.')), hint && h('p.hint', hint), commandList(commands));
+  h('summary', h('h2', 'Make a change'), h('span.quiet', 'The console only reads. These commands do the rest.')),
+  user.name && h('p.hint', 'They take the CA and your credentials from your profile, or from the HIGHWATER_TLS_ and HIGHWATER_SASL_ variables.'),
+  hint && h('p.hint', hint), commandList(commands));
 
 function alertItem(alert, now, open) {
   const tone = alert.severity === 'critical' ? 'bad' : 'warn';

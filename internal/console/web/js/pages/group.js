@@ -32,20 +32,21 @@ function offsets(data, route) {
     ['HW', (o) => count(o.high_watermark), 'number wide-only'],
     ['Lag', lag, 'number'],
     ['Behind by', (o) => duration(o.lag_seconds), 'number'],
-  ], rows, (o) => `${o.topic}/${o.partition}`) : h('p.hint', total ? 'No partition passes this filter.' : 'The group has committed no offset.'), pager(data.offsets, route));
+  ], rows, (o) => `${o.topic}/${o.partition}`) : h('p.hint', total ? 'No partition passes this filter.' : `The group has committed no offset${data.lag_records == null ? ' in a topic that you may see' : ''}.`), pager(data.offsets, route));
 }
 
 function view(data, route) {
+  const partial = data.lag_records == null;
   const tone = data.alerts.length > 0 && 'warn';
   return [
     heading(within('groups', 'Groups', data.name), h('span', groupState(data))),
     h('dl.stats',
-      stat('Lag', count(data.lag_records), `records, in ${plural(data.offsets.total, 'partition')}`, tone),
+      stat('Lag', count(data.lag_records), partial ? 'it also reads topics that you may not see' : `records, in ${plural(data.offsets.total, 'partition')}`, tone),
       stat('Behind by', duration(data.lag_seconds), 'the oldest unread record', tone),
       stat('Members', data.state ? count(data.member_count) : '–', data.protocol && name(data.protocol)),
       stat('Coordinator', data.coordinator == null ? 'none' : `Node ${data.coordinator}`, null, data.coordinator == null && 'bad')),
     alerts(data, true),
-    h('div.pair',
+    !partial && h('div.pair',
       chart('Lag in records', data.history, units.count, [{ color: '--reader', value: (p) => p.lag_records }]),
       chart('Lag in time', data.history, units.seconds, [{ color: '--reader', value: (p) => p.lag_seconds }])),
     members(data, route),

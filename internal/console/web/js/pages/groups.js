@@ -1,3 +1,4 @@
+import { user } from '../api.js';
 import { h } from '../dom.js';
 import { count, duration } from '../format.js';
 import { badge, choiceBox, empty, filterBox, heading, name, pager, table } from '../parts.js';
@@ -24,7 +25,7 @@ const columns = [
 ];
 
 function view({ groups }, route) {
-  if (!groups.total) return [heading('Groups'), empty('There are no consumer groups', 'A group appears when a consumer joins it, or commits an offset.')];
+  if (!groups.total) return [heading('Groups'), empty(`There are no consumer groups${user.name ? ' that you may see' : ''}`, 'A group appears when a consumer joins it, or commits an offset.')];
   return [
     heading(['Groups', h('span.total', count(groups.total))], h('div.tools',
       filterBox(route, 'Group or topic'),

@@ -1,6 +1,6 @@
 import { h } from '../dom.js';
 import { bytes, count, dateTime, plural, ranges } from '../format.js';
-import { empty, notice, topicHeading } from '../parts.js';
+import { empty, notice, refusal, topicHeading } from '../parts.js';
 import { RecordList } from '../record.js';
 import { recordsLink } from '../route.js';
 import { Search, maxRecords, pageSize } from '../search.js';
@@ -40,6 +40,8 @@ export class RecordsPage {
   view() {
     const { records, failure, step } = this.search;
     const heading = topicHeading(this.topic, 'Records');
+    const refused = failure && refusal(failure);
+    if (refused) return [heading, refused];
     if (failure && !failure.passing && !step) return [heading, this.#form(), empty(failure.code === 'not_found' ? 'Not found' : 'That cannot be searched', failure.message)];
     return [heading, this.#form(), this.#notices(), h('section.card.results',
       this.#progress(),

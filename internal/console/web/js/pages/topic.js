@@ -1,3 +1,4 @@
+import { user } from '../api.js';
 import { h } from '../dom.js';
 import { byteRate, bytes, count, duration, plural, short } from '../format.js';
 import { alerts, badge, changes, choiceBox, empty, name, pager, section, stat, table, throughput, topicHeading } from '../parts.js';
@@ -12,7 +13,7 @@ function stats(data) {
     stat('Partitions', count(data.states.length), leaderless ? `${count(leaderless)} without a leader` : thin ? `${count(thin)} under-replicated` : 'all in sync', leaderless ? 'bad' : thin > 0 && 'warn'),
     stat('Records', count(data.records), `${bytes(data.size_bytes)} in one copy`),
     stat('Written', `${short(data.rate.records_in)}/s`, byteRate(data.rate.bytes_in)),
-    stat('Largest lag', count(worst?.lag_records), worst ? [name(worst.group), `, ${duration(worst.lag_seconds)}`] : 'no group reads it', worst?.alerted && 'warn'));
+    stat('Largest lag', count(worst?.lag_records), worst ? [name(worst.group), `, ${duration(worst.lag_seconds)}`] : user.name ? 'no group that you may see' : 'no group reads it', worst?.alerted && 'warn'));
 }
 
 const ascending = (list) => [...list.matchAll(/(\d+)-(\d+)/g)].every(([, first, last]) => Number(first) <= Number(last));
@@ -44,11 +45,12 @@ function groups(data) {
     ['Group', (g) => [h('a.subject', { href: groupLink(g.group) }, name(g.group)), g.alerted && badge('warn', 'alert')]],
     ['Lag', (g) => count(g.lag_records), 'number'],
     ['Behind by', (g) => duration(g.lag_seconds), 'number'],
-  ], data.groups, (g) => g.group) : h('p.hint', 'No group has committed an offset here.'),
+  ], data.groups, (g) => g.group) : h('p.hint', `No group ${user.name ? 'that you may see ' : ''}has committed an offset here.`),
   data.more_groups > 0 && h('p.hint', `${plural(data.more_groups, 'more group')}, no further behind.`));
 }
 
 function settings(data) {
+  if (!data.settings) return section('Settings', null, h('p.hint', 'To see these, you need the permission describe-configs on the topic.'));
   const set = Object.entries(data.settings);
   return section('Settings', null, set.length
     ? table([['Set on this topic', ([key]) => h('code', key)], ['Value', ([, value]) => h('code', name(value))]], set, ([key]) => key)

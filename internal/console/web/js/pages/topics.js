@@ -1,3 +1,4 @@
+import { user } from '../api.js';
 import { h } from '../dom.js';
 import { byteRate, bytes, count, plural, short } from '../format.js';
 import { badge, changes, choiceBox, commandLine, empty, filterBox, heading, name, pager, table } from '../parts.js';
@@ -22,7 +23,7 @@ const columns = [
 ];
 
 function view({ topics, commands }, route) {
-  if (!topics.total) return [heading('Topics'), empty('There are no topics yet', 'This command creates one:', commandLine(commands[0].command))];
+  if (!topics.total) return [heading('Topics'), empty(user.name ? 'There are no topics that you may see' : 'There are no topics yet', 'This command creates one:', commandLine(commands[0].command))];
   return [
     heading(['Topics', h('span.total', count(topics.total))], h('div.tools',
       filterBox(route, 'Filter by name'),
