@@ -103,15 +103,11 @@ func TestAClusterWithTLS(t *testing.T) {
 		foreign := pkitest.New(t)
 		c.UserCertificate("old")
 		testcluster.Must(t, c.Certs().Renew(pki.UserName("old"), time.Now().Add(-time.Minute)))
-		expired, err := tls.LoadX509KeyPair(c.Certs().Cert(pki.UserName("old")), c.Certs().Key(pki.UserName("old")))
-		testcluster.Must(t, err)
 		for port, address := range ports(n) {
 			if reply, err := exchange(t, address, nil); err != nil || port == "http" && !strings.Contains(reply, "Use https") {
 				t.Errorf("plain text on the %s port: %q, %v", port, reply, err)
 			}
-			old := c.TLS()
-			old.Certificates = []tls.Certificate{expired}
-			for told, config := range map[string]*tls.Config{"expired": old, "unknown certificate authority": foreign.Showing("node-1", c.TLS())} {
+			for told, config := range map[string]*tls.Config{"expired": c.TLSAs("old"), "unknown certificate authority": foreign.Showing("node-1", c.TLS())} {
 				config.ServerName = pki.LocalHost
 				if _, err := exchange(t, address, config); err == nil || !strings.Contains(err.Error(), told) {
 					t.Errorf("on the %s port, want %q, got %v", port, told, err)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"highwater/internal/types"
@@ -21,6 +22,7 @@ type Cluster struct {
 	options options
 	dir     string
 	port    int
+	issuing sync.Mutex // guards the making of users' certificates
 }
 
 type options struct {

@@ -2,6 +2,7 @@ package testcluster
 
 import (
 	"crypto/tls"
+	"os"
 	"path/filepath"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -32,8 +33,13 @@ func (c *Cluster) secure(n *Node) {
 // UserCertificate returns the files of a user's certificate, which it makes at the first call.
 func (c *Cluster) UserCertificate(user string) (certFile, keyFile string) {
 	c.t.Helper()
-	Must(c.t, c.Certs().ProvideUser(user))
-	return c.Certs().Cert(pki.UserName(user)), c.Certs().Key(pki.UserName(user))
+	c.issuing.Lock()
+	defer c.issuing.Unlock()
+	certFile, keyFile = c.Certs().Cert(pki.UserName(user)), c.Certs().Key(pki.UserName(user))
+	if _, err := os.Stat(certFile); err != nil { // one that a test has made expire stays so
+		Must(c.t, c.Certs().ProvideUser(user))
+	}
+	return certFile, keyFile
 }
 
 // TLS returns the configuration of a client that trusts a Secure cluster, and shows no certificate.

@@ -47,11 +47,15 @@ func newPort(config *tls.Config) (*Port, *pkitest.Log) {
 }
 
 // established returns a connection of crypto/tls, and ours at its other end.
-func established(t *testing.T) (*tls.Conn, *Conn) {
+func established(t *testing.T, changes ...func(client *tls.Config)) (*tls.Conn, *Conn) {
 	a := pkitest.New(t)
 	p, _ := newPort(a.Node(1).ForClients())
 	near, far := open(t, p)
-	client, done := tls.Client(near, a.Client()), make(chan error)
+	config := a.Client()
+	for _, change := range changes {
+		change(config)
+	}
+	client, done := tls.Client(near, config), make(chan error)
 	go func() { done <- client.Handshake() }()
 	must(t, errors.Join(Handshake(t.Context(), far), <-done))
 	return client, far.(*Conn)
@@ -130,7 +134,7 @@ func TestWhatIsNoHandshake(t *testing.T) {
 	}
 }
 
-// The reader takes nothing until a write has timed out or stopped short, so both happen at every step of a burst.
+// The reader takes nothing until a write has timed out, so writes stop anywhere in a burst.
 func TestWritesGoOnWhereTheyStopped(t *testing.T) {
 	const seed, total = 1, 6 << 20
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -226,6 +230,21 @@ func TestSmallPartsShareRecordsAndASystemCall(t *testing.T) {
 	}
 	_, err = io.ReadFull(client, make([]byte, count*size))
 	must(t, err)
+}
+
+func TestABurstHasRoomForTheLargestRecords(t *testing.T) {
+	client, server := established(t, func(c *tls.Config) {
+		c.MaxVersion, c.CipherSuites = tls.VersionTLS12, []uint16{tls.TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA}
+	})
+	written := make(chan error)
+	go func() {
+		_, err := server.Write(make([]byte, 3*burstBytes))
+		written <- errors.Join(err, server.Close())
+	}()
+	n, err := io.Copy(io.Discard, client)
+	if err = errors.Join(err, <-written); err != nil || n != 3*burstBytes {
+		t.Errorf("read %d bytes: %v", n, err)
+	}
 }
 
 func TestCloseEndsAWriteThatIsBlocked(t *testing.T) {
