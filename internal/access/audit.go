@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,15 +38,22 @@ func newAudit(logger hclog.Logger) *audit {
 // Changed logs a change that a principal has made, such as "deleted a topic", with hclog's pairs of
 // keys and values. It does so whether or not the Guard enforces.
 func (g *Guard) Changed(p Principal, what string, details ...any) {
-	if g != nil {
-		g.audit.logger.Info(what, append([]any{"principal", p.String(), "host", p.Host.String()}, details...)...)
+	if g == nil {
+		return
 	}
+	pairs := append([]any{"principal", p.String(), "host", p.Host.String()}, details...)
+	for i, v := range pairs {
+		if text, ok := v.(string); ok {
+			pairs[i] = oneLine(text)
+		}
+	}
+	g.audit.logger.Info(what, pairs...)
 }
 
 func (a *audit) denied(p Principal, op Operation, r Resource) {
 	if omitted, ok := a.ration(p.String()); ok {
 		a.logger.Warn("denied", "principal", p.String(), "host", p.Host.String(), "operation", op.String(),
-			"resource_type", r.Type.String(), "resource", clip(r.Name), "omitted", omitted)
+			"resource_type", r.Type.String(), "resource", oneLine(fmt.Sprintf("%.255s", r.Name)), "omitted", omitted)
 	}
 }
 
@@ -60,7 +68,8 @@ func (a *audit) refusedLogin(client Principal, user *User, reason string) {
 	}
 }
 
-func clip(name string) string { return fmt.Sprintf("%.255s", name) }
+// oneLine keeps a client's text from posing as further entries. hclog escapes all else by itself.
+func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }
 
 // ration reports whether a source may have a line now, and how many it has been refused before.
 func (a *audit) ration(source string) (omitted int, ok bool) {

@@ -14,6 +14,15 @@ import (
 // Policy returns this node's copy of the users, rules and quotas. It takes no lock and needs no quorum.
 func (c *Cluster) Policy() *access.Policy { return c.State().Policy() }
 
+// RefreshPolicy fetches the changes that this node has missed. Without a majority it gives up soon,
+// and Policy remains the saved copy.
+func (c *Cluster) RefreshPolicy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.settings.SessionTimeout)
+	defer cancel()
+	_, err := c.catchUp(ctx)
+	return err
+}
+
 // AlterUsers makes one change each to several users, and returns the outcome of each. Like the other
 // changes to access, any node takes it, and it returns once the nodes that are up decide by it.
 func (c *Cluster) AlterUsers(ctx context.Context, changes []metadata.AlterUser) []error {

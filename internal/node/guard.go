@@ -1,11 +1,18 @@
 package node
 
 import (
+	"context"
+
 	"highwater/internal/access"
 	"highwater/internal/cluster"
 )
 
-func newGuard(c Config, member *cluster.Cluster) (*access.Guard, error) {
+// newGuard first catches up, so that a node which was down neither admits a user who has been
+// deleted meanwhile, nor refuses a new one, which clients take as final.
+func newGuard(ctx context.Context, c Config, member *cluster.Cluster) (*access.Guard, error) {
+	if c.Auth && member.RefreshPolicy(ctx) != nil && ctx.Err() == nil {
+		c.Logger.Warn("the metadata group has no leader yet; until it has, this node goes by the users and rules that it last saved")
+	}
 	if c.AdminPassword != "" {
 		c.Logger.Warn("the user admin is a super user here, with the password in --admin-password-file; leave the flag out once the cluster has an administrator")
 	}

@@ -139,7 +139,7 @@ func tidyJournal(j *journal.Journal, logger hclog.Logger) (stop func()) {
 
 // serve answers clients until ctx ends or the node fails.
 func serve(ctx context.Context, c Config, member *cluster.Cluster, ls listeners, pages *site, address string) error {
-	guard, err := newGuard(c, member)
+	guard, err := newGuard(ctx, c, member)
 	if err != nil {
 		return err
 	}
