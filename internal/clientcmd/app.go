@@ -27,6 +27,7 @@ func App() *cli.App {
 			quotaCommand(),
 			clusterCommand(),
 			userCommand(),
+			aclCommand(),
 			benchCommand(),
 			profileCommand(),
 		}, backupCommands()...),

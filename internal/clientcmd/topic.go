@@ -158,6 +158,9 @@ func createTopic(c *cli.Context) error {
 		if strings.ContainsAny(name, "._") {
 			say(c, "Warning: '.' and '_' look the same in metric names, so topics whose names differ only in these collide. Use one or the other throughout.")
 		}
+		if made.ConfigErrorCode != 0 { // Its size is told only to those who may describe its settings.
+			return confirm(c, asJSON, result{name, true, int(partitions), int(replicas)}, "Created topic %q.", name)
+		}
 		return confirm(c, asJSON, result{name, true, int(made.NumPartitions), int(made.ReplicationFactor)},
 			"Created topic %q with %s and %s of each.", name, count(made.NumPartitions, "partition"), count(made.ReplicationFactor, "replica"))
 	})

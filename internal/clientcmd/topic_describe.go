@@ -46,6 +46,9 @@ func describeTopicCommand() *cli.Command {
 func renderTopic(topic *admin.TopicStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "Topic %s: %s, id %s\n", cmdline.Printable(topic.Topic), count(len(topic.Partitions), "partition"), topic.ID)
+	if topic.Settings == nil {
+		out.WriteString("  (its settings are shown to users who may describe-configs)\n")
+	}
 	for _, key := range slices.Sorted(maps.Keys(topic.Settings)) {
 		fmt.Fprintf(&out, "  %s\n", cmdline.Printable(key+"="+topic.Settings[key]))
 	}

@@ -14,6 +14,7 @@ func (s *Server) statusCalls() []adminCall {
 		adminCall{admin.DescribeTopic, needs{topic: access.Describe}, s.topicStatus}.within(lookupTimeout),
 		{admin.DescribeCluster, needs{cluster: access.Describe}, s.clusterStatus},
 		serveCall(admin.CheckHealth, needs{cluster: access.Describe}, s.checkHealth),
+		serveCall(admin.MaxBatchBytes, needs{topic: access.Write}, s.maxBatchBytes),
 		serveCall(admin.ConfirmTopics, anyUser, s.confirmTopics).within(lookupTimeout), // who gets only what it may describe
 	}
 }
@@ -43,6 +44,17 @@ func (s *Server) checkHealth(ctx context.Context, c call, _ struct{}) (admin.Hea
 		return (about.Topic == "" || about.Topic == metadata.CoordinatorTopic || c.sees(access.Topic(about.Topic))) &&
 			(about.Group == "" || c.sees(access.Group(about.Group)))
 	}), err
+}
+
+func (s *Server) maxBatchBytes(_ context.Context, c call, args admin.TopicArgs) (int, error) {
+	if err := c.onTopic(args.Topic); err != nil {
+		return 0, err
+	}
+	t, err := s.topicNamed(args.Topic)
+	if err != nil {
+		return 0, err
+	}
+	return int(s.settings.TopicDefaults.With(t.Settings).MaxMessageBytes), nil
 }
 
 func (s *Server) confirmTopics(ctx context.Context, c call, _ struct{}) (topics []admin.ConfirmedTopic, err error) {

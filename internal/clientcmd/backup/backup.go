@@ -41,6 +41,8 @@ type backupRun struct {
 	report   *reporter
 	previous *manifest // the last finished backup, which is empty if there is none
 	resumed  *manifest // an interrupted one that followed it, or else previous
+	// hidden holds the topics of previous that the user may not describe now.
+	hidden map[string]bool
 
 	mu       sync.Mutex // guards next, once the copying has begun, and nextSave
 	next     *manifest  // names only finished files
@@ -132,6 +134,7 @@ func (r *backupRun) copyToCut(ctx context.Context, links links, copiers []*copie
 	if err := r.cut(ctx, links, copiers); err != nil {
 		return err
 	}
+	r.noteWithheld(copiers)
 	if err := r.checkNoneMissed(ctx, links[0], copiers); err != nil {
 		return err
 	}

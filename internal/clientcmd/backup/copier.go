@@ -40,9 +40,10 @@ type copier struct {
 	// marks say how far earlier backups had come, whatever has happened to their files since.
 	marks []mark
 
-	leader  types.NodeID // or NoNode
-	cut     admin.LogState
-	pastCut bool // the goal has moved on from the cut, past part of a transaction
+	leader   types.NodeID // or NoNode
+	cut      admin.LogState
+	withheld []string // the groups whose positions the user may not read
+	pastCut  bool     // the goal has moved on from the cut, past part of a transaction
 
 	held       partition   // in finished files
 	file       *fileWriter // follows them, or nil

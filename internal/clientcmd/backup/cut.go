@@ -116,11 +116,24 @@ func (c *copier) locate(ctx context.Context, l *link) (err error) {
 }
 
 func (c *copier) setPositions(positions []admin.GroupPosition) {
-	c.held.Groups = nil
+	c.held.Groups, c.withheld = nil, nil
 	for _, p := range positions {
-		if p.Offset >= 0 {
+		if p.Withheld {
+			c.withheld = append(c.withheld, string(p.Group))
+		} else if p.Offset >= 0 {
 			c.held.Groups = append(c.held.Groups, groupOffset{anyBytes(p.Group), p.Offset, p.Epoch, anyBytes(p.Metadata)})
 		}
+	}
+}
+
+func (r *backupRun) noteWithheld(copiers []*copier) {
+	var groups []string
+	for _, c := range copiers {
+		groups = append(groups, c.withheld...)
+	}
+	slices.Sort(groups)
+	for _, group := range slices.Compact(groups) {
+		r.report.notice("warning: this user may not describe group %q, so the backup lacks its positions", group)
 	}
 }
 

@@ -70,9 +70,12 @@ func (r *backupRun) plan(surveyed []*topic) (copiers []*copier) {
 // carryOver keeps a topic that this backup does not copy. One that was deleted stays too, or a
 // routine backup would destroy the last copy of what was deleted by mistake.
 func (r *backupRun) carryOver(t topic, madeAgain bool) {
-	news := !t.Deleted && (madeAgain || len(r.Topics) == 0)
+	hidden := !t.Deleted && r.hidden[t.Name]
+	news := !t.Deleted && !hidden && (madeAgain || len(r.Topics) == 0)
 	t.Deleted = t.Deleted || news
 	switch {
+	case hidden:
+		r.report.notice("warning: this user may no longer describe topic %q, so its backup stays as it was", t.Name)
 	case t.Deleted && r.Prune:
 		r.report.notice("dropping the deleted topic %q, with id %s", t.Name, t.ID)
 		return

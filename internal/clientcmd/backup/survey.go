@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -51,7 +52,23 @@ func (r *backupRun) listTopics(ctx context.Context) ([]remote.Topic, error) {
 		ids = idsByName(listed)
 	}
 	if i := slices.IndexFunc(r.Topics, unlisted); i >= 0 {
+		if _, err := r.cluster.Topic(ctx, r.Topics[i]); err != nil { // which tells a denial from a lack
+			return nil, err
+		}
 		return nil, r.cluster.TopicError(ctx, r.Topics[i], kerr.UnknownTopicOrPartition)
+	}
+	// A topic that the user may no longer describe is not listed either, and must not pass for deleted.
+	r.hidden = map[string]bool{}
+	for _, t := range r.previous.Topics {
+		if !vanished(t) || !unlisted(t.Name) {
+			continue
+		}
+		_, err := r.cluster.Topic(ctx, t.Name)
+		if _, gone := errors.AsType[*remote.UnknownTopicError](err); errors.Is(err, kerr.TopicAuthorizationFailed) {
+			r.hidden[t.Name] = true
+		} else if err != nil && !gone {
+			return nil, err
+		}
 	}
 	return slices.DeleteFunc(listed, func(t remote.Topic) bool { return !r.wants(t.Name) }), nil
 }

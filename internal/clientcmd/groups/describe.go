@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
 	"highwater/internal/admin"
@@ -65,7 +66,7 @@ const (
 
 // Describe returns one group.
 func Describe(ctx context.Context, cluster *remote.Cluster, name string) ([]Description, error) {
-	described, err := describe(ctx, cluster, []string{name})
+	described, err := describe(ctx, cluster, []string{name}, false)
 	if err == nil && len(described) == 0 {
 		return nil, unknown(ctx, cluster, name)
 	}
@@ -82,7 +83,7 @@ func DescribeAll(ctx context.Context, cluster *remote.Cluster) ([]Description, e
 	for i, g := range all {
 		names[i] = g.Name
 	}
-	return describe(ctx, cluster, names)
+	return describe(ctx, cluster, names, true)
 }
 
 // snapshot is what a coordinator says of a group.
@@ -92,13 +93,17 @@ type snapshot struct {
 }
 
 // describe leaves out the groups that do not exist. It reads offsets before high watermarks, so that
-// no lag comes out negative.
-func describe(ctx context.Context, cluster *remote.Cluster, names []string) ([]Description, error) {
+// no lag comes out negative. It also leaves out the topics that the user may not describe, and such
+// groups if they were only listed.
+func describe(ctx context.Context, cluster *remote.Cluster, names []string, listed bool) ([]Description, error) {
 	snapshots := make([]snapshot, len(names))
 	err := forEach(ctx, len(names), func(ctx context.Context, i int) (err error) {
 		s := &snapshots[i]
 		if s.DescribedGroup, err = lookUp(ctx, cluster, names[i]); err == nil && exists(s.DescribedGroup) {
 			s.committed, err = Committed(ctx, cluster, names[i])
+		}
+		if listed && errors.Is(err, kerr.GroupAuthorizationFailed) {
+			s.Err, err = err, nil
 		}
 		return err
 	})
@@ -114,7 +119,7 @@ func describe(ctx context.Context, cluster *remote.Cluster, names []string) ([]D
 				continue
 			}
 			topics[name], err = cluster.DescribeTopic(ctx, name)
-			if _, deleted := errors.AsType[*remote.UnknownTopicError](err); err != nil && !deleted {
+			if _, deleted := errors.AsType[*remote.UnknownTopicError](err); err != nil && !deleted && !errors.Is(err, kerr.TopicAuthorizationFailed) {
 				return nil, err
 			}
 		}

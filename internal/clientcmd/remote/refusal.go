@@ -48,6 +48,11 @@ var meanings = map[*kerr.Error]string{
 	kerr.CoordinatorNotAvailable:      "there is no coordinator, which needs a majority of its nodes",
 	kerr.UnknownTopicOrPartition:      "the topic does not exist any more",
 	kerr.KafkaStorageError:            "the leader cannot use its disk; see its log",
+
+	kerr.TopicAuthorizationFailed:           "no rule lets this user do that with the topic",
+	kerr.GroupAuthorizationFailed:           "no rule lets this user do that with the group",
+	kerr.TransactionalIDAuthorizationFailed: "no rule lets this user do that with the transactional id",
+	kerr.ClusterAuthorizationFailed:         "no rule lets this user do that with the cluster",
 }
 
 func (r *RefusalError) Error() string {

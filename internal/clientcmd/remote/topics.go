@@ -86,7 +86,11 @@ func (c *Cluster) metadata(ctx context.Context, only []kmsg.MetadataRequestTopic
 		}
 		topics := make([]Topic, 0, len(reply.Topics))
 		for _, t := range reply.Topics {
-			if err := Refused(t.ErrorCode, nil); err != nil && only != nil {
+			var message *string
+			if t.ErrorCode == kerr.TopicAuthorizationFailed.Code && t.Topic != nil {
+				message = new(hiddenTopic(*t.Topic, mayCreate))
+			}
+			if err := Refused(t.ErrorCode, message); err != nil && only != nil {
 				return nil, err
 			}
 			if t.Topic != nil {
@@ -96,6 +100,14 @@ func (c *Cluster) metadata(ctx context.Context, only []kmsg.MetadataRequestTopic
 		slices.SortFunc(topics, func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) })
 		return topics, nil
 	})
+}
+
+// hiddenTopic words a denial by Metadata, which does not say whether the topic exists.
+func hiddenTopic(name string, mayCreate bool) string {
+	if mayCreate {
+		return fmt.Sprintf("no rule lets this user write to topic %q, or create it if it does not exist", name)
+	}
+	return fmt.Sprintf("no rule lets this user do anything with topic %q, whether or not it exists", name)
 }
 
 func summarize(t kmsg.MetadataResponseTopic) Topic {
@@ -131,6 +143,15 @@ func (c *Cluster) TopicError(ctx context.Context, name string, err error) error 
 
 // MaxMessageBytes returns the size of the largest batch that a topic takes.
 func (c *Cluster) MaxMessageBytes(ctx context.Context, topic string) (int, error) {
+	limit, err := Call(ctx, c, admin.MaxBatchBytes, admin.TopicArgs{Topic: topic})
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		return c.kafkaMaxMessageBytes(ctx, topic)
+	}
+	return limit, c.TopicError(ctx, topic, err)
+}
+
+// kafkaMaxMessageBytes asks another kind of server, and takes Kafka's default if that will not say.
+func (c *Cluster) kafkaMaxMessageBytes(ctx context.Context, topic string) (int, error) {
 	const key = "max.message.bytes"
 	value, err := Ask(ctx, c, func(ctx context.Context, node kmsg.Requestor) (string, error) {
 		request := kmsg.NewPtrDescribeConfigsRequest()
@@ -153,7 +174,9 @@ func (c *Cluster) MaxMessageBytes(ctx context.Context, topic string) (int, error
 		}
 		return "", nil
 	})
-	if err != nil {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return 1<<20 + 12, nil
+	} else if err != nil {
 		return 0, c.TopicError(ctx, topic, err)
 	}
 	limit, err := strconv.ParseInt(value, 10, 32)

@@ -142,6 +142,8 @@ func Abort(ctx context.Context, cluster *remote.Cluster, id string) (admin.Abort
 	switch {
 	case errors.Is(err, kerr.TransactionalIDNotFound):
 		return result, unknown(ctx, cluster, id)
+	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+		return result, fmt.Errorf("cannot abort transaction %q: %w", id, err)
 	case err != nil:
 		return result, fmt.Errorf("transaction %q may not be aborted, so check `highwater transaction describe`: %w", id, err)
 	}
