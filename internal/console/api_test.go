@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -21,10 +20,9 @@ import (
 	"highwater/internal/admin"
 	"highwater/internal/console/search"
 	"highwater/internal/monitor"
+	"highwater/internal/pin"
 	"highwater/internal/types"
 )
-
-var update = flag.Bool("update", false, "rewrite the answers in testdata")
 
 // Version 1 may gain fields. Any other change to these files needs a version 2.
 func TestVersion1IsPinnedAndDocumented(t *testing.T) {
@@ -50,7 +48,7 @@ func TestVersion1IsPinnedAndDocumented(t *testing.T) {
 		if err := json.Indent(&got, f.get("/api/v1/"+target).Body.Bytes(), "", " "); err != nil {
 			t.Fatal(err)
 		}
-		if *update {
+		if *pin.Update {
 			if err := os.WriteFile(file, got.Bytes(), 0o644); err != nil {
 				t.Fatal(err)
 			}

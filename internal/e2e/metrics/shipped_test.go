@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/common/model"
 
+	"highwater/internal/pin"
 	"highwater/internal/testcluster"
 )
 
@@ -31,6 +32,7 @@ func TestTheRulesPassTheirTests(t *testing.T) {
 
 func checkManual(t *testing.T, scrapes []scrape) {
 	rows := map[string]string{}
+	var facts []string
 	for _, s := range scrapes {
 		for name, f := range s.families {
 			var labels []string
@@ -39,9 +41,11 @@ func checkManual(t *testing.T, scrapes []scrape) {
 			}
 			if strings.HasPrefix(name, "highwater_") {
 				rows[name] = fmt.Sprintf("| `%s` | %s | %s | %s |", name, strings.ToLower(f.GetType().String()), strings.Join(labels, ", "), f.GetHelp())
+				facts = append(facts, fmt.Sprintf("%s %s {%s}", name, strings.ToLower(f.GetType().String()), strings.ReplaceAll(strings.Join(labels, ","), "`", "")))
 			}
 		}
 	}
+	pin.Check(t, "metrics", facts)
 	listed := regexp.MustCompile("(?m)^\\| `highwater_.*$").FindAllString(read(t, docs(t, "metrics.md")), -1)
 	slices.Sort(listed)
 	if diff := cmp.Diff(listed, slices.Sorted(maps.Values(rows))); diff != "" {
