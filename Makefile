@@ -18,11 +18,11 @@ RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { r
 
 # These packages move many megabytes or crash a log at every call, which takes the race detector a
 # quarter of an hour. It sees them in test-race. In test it sees the rest, and the log's concurrent tests.
-HEAVY := internal/clientcmd internal/clientcmd/backup $(addprefix internal/e2e/,backup membership moves repair) partition/seglog
+HEAVY := internal/clientcmd internal/clientcmd/backup $(addprefix internal/e2e/,backup compat membership moves repair) partition/seglog
 LIGHT = $(filter-out $(addprefix highwater/,$(HEAVY)),$(shell $(GO) list ./...))
 CONCURRENT := 'Race|Concurrent|Prefetch|ReadOn|Share|Wait'
 
-.PHONY: build dist test test-race test-clients test-console test-dist test-franz-go bench bench-core lint fuzz docs clean help
+.PHONY: build dist test test-race test-clients test-console test-dist test-franz-go bench bench-core lint fuzz docs pins clean help
 
 build: ## Build bin/highwater-node and bin/highwater
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/highwater-node ./cmd/node
@@ -82,6 +82,10 @@ fuzz: ## Fuzz each target that matches FUZZ (a regexp) for FUZZTIME (10s), FUZZJ
 
 docs: ## Write docs/commands.md and docs/settings.md from the code
 	$(GO) test ./internal/reference -run TestTheManualIsCurrent -update
+
+pins: ## Add what is new to the pinned interfaces (see docs/compatibility.md)
+	$(GO) test -run 'Pinned|OpensWhole|MetricsOfARealCluster' ./transport \
+		$(addprefix ./internal/,cluster console console/search e2e/compat e2e/metrics monitor node) -update
 
 clean: ## Delete what was built
 	rm -rf bin dist
