@@ -11,11 +11,12 @@ import (
 func TestTheShapeOfTheAPIIsPinned(t *testing.T) {
 	f := newFixture()
 	facts := pin.Shape(t, "an error", f.get("/api/v1/topics/none").Body.String())
-	for code, status := range statuses {
+	facts = append(facts, pin.JSON[apiError]("the error in it")...)
+	for status, code := range codes {
 		facts = append(facts, fmt.Sprintf("an error with the code %s has status %d", code, status))
 	}
 	targets := strings.NewReplacer("{topic}", "orders", "/groups", "/groups", "/group", "/group?name=billing")
-	for pattern := range f.routes() {
+	for _, pattern := range Routes() {
 		if path, ok := strings.CutPrefix(pattern, "GET "); ok && strings.HasPrefix(path, "/api/v") {
 			facts = append(facts, pin.Shape(t, pattern, f.get(targets.Replace(path)).Body.String())...)
 		}

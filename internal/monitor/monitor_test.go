@@ -65,7 +65,7 @@ func startLone(t testing.TB, partitions int) lone {
 
 func (l lone) monitor() *Monitor {
 	logger := hclog.NewNullLogger()
-	return New(l.Cluster, consumer.New(coordination.NewHost(l.Cluster, logger), l.settings), l.settings, logger)
+	return New(l.Cluster, consumer.New(coordination.NewHost(l.Cluster, logger), l.settings), l.settings, nil, logger)
 }
 
 // write gives a partition three records, of which the group has read one.

@@ -1,19 +1,13 @@
 package node
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
-
 	"highwater/internal/pin"
-	"highwater/internal/settings"
 )
 
 func TestRoutesArePinned(t *testing.T) {
-	c := Config{Settings: settings.DefaultNode(), Logger: hclog.NewNullLogger()}
-	var facts []string
-	for _, r := range newSite(c).routes(c) {
-		facts = append(facts, r.pattern)
-	}
-	pin.Check(t, "http", facts)
+	pin.Check(t, "http", slices.DeleteFunc(Routes(), func(pattern string) bool { return strings.Contains(pattern, "/assets/") }))
 }
