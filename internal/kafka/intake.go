@@ -127,6 +127,7 @@ func (c *conn) readInParts(in *transfer, total int, share *claim) (whole []byte,
 		}
 		parts, arrived = append(parts, part), arrived+size
 	}
+	collectBefore(total)
 	whole = make([]byte, 0, total)
 	for _, part := range parts {
 		whole = append(whole, part...)

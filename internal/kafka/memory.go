@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"runtime"
+	"runtime/metrics"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -15,6 +17,10 @@ const (
 	otherFramesBytes = 16 * units.MiB
 	// unreadRepliesBytes is that of the replies, besides their records, which clients are slow to read.
 	unreadRepliesBytes = 32 * units.MiB
+	// minRecordsBytes has room for two of the largest batches.
+	minRecordsBytes = 32 * units.MiB
+	// hugeBytes is more than the slack between Go's memory limit and a small cap is sure to hold.
+	hugeBytes = 32 << 20
 	// elementBytes estimates what one array element costs, decoded and in the reply.
 	elementBytes = 256
 	// freeElements, and a frame that fits the read buffer, are free for a connection's only request.
@@ -56,7 +62,7 @@ func budgetSizes(s settings.Node) [purposes]int64 {
 		forOtherFrames:   otherFramesBytes,
 		forUnreadReplies: unreadRepliesBytes,
 		forElements:      2 * maxElements * elementBytes,
-		forRecords:       max(2*s.FetchMaxBytes, 32*units.MiB),
+		forRecords:       max(2*s.FetchMaxBytes, minRecordsBytes),
 	}
 }
 
@@ -132,4 +138,16 @@ func (w *wallet) inTheWay() bool {
 		}
 	}
 	return false
+}
+
+// collectBefore collects garbage if a huge allocation would pass Go's memory limit. The runtime
+// would do so only afterwards, by when a cgroup may have killed the node.
+func collectBefore(n int) {
+	if n < hugeBytes {
+		return
+	}
+	s := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/gomemlimit:bytes"}}
+	if metrics.Read(s); s[0].Value.Uint64()-s[1].Value.Uint64()+uint64(n) > s[2].Value.Uint64() {
+		runtime.GC()
+	}
 }
