@@ -19,9 +19,10 @@ import (
 var programDir string
 
 var (
-	nodeProgram   = sync.OnceValues(func() (string, error) { return build("highwater-node", "./cmd/node") })
-	clientProgram = sync.OnceValues(func() (string, error) { return build("highwater", "./cmd/client") })
-	moduleRoot    = sync.OnceValues(func() (string, error) { return goCommand("", "list", "-m", "-f", "{{.Dir}}", "highwater") })
+	nodeProgram     = sync.OnceValues(func() (string, error) { return build("highwater-node", "./cmd/node", raceEnabled) })
+	leanNodeProgram = sync.OnceValues(func() (string, error) { return build("highwater-node", "./cmd/node", false) })
+	clientProgram   = sync.OnceValues(func() (string, error) { return build("highwater", "./cmd/client", raceEnabled) })
+	moduleRoot      = sync.OnceValues(func() (string, error) { return goCommand("", "list", "-m", "-f", "{{.Dir}}", "highwater") })
 )
 
 // Main runs a package's tests, fails if they leave a goroutine behind, and exits.
@@ -43,6 +44,16 @@ func Root(t testing.TB) string {
 	return must(t, moduleRoot)
 }
 
+// WithoutRace makes a node's command run a build without the race detector, whose memory would
+// dwarf the node's own.
+func WithoutRace(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
+	t.Helper()
+	if raceEnabled {
+		cmd.Path = must(t, leanNodeProgram)
+	}
+	return cmd
+}
+
 func must[T any](t testing.TB, get func() (T, error)) T {
 	t.Helper()
 	value, err := get()
@@ -55,7 +66,7 @@ func must[T any](t testing.TB, get func() (T, error)) T {
 // build returns the path of a program. All test processes build into one directory, where the go
 // command finds the program up to date and does not link it again. Each then takes a hard link, so
 // that a later build cannot change the program under a running test.
-func build(name, pkg string) (string, error) {
+func build(name, pkg string, race bool) (string, error) {
 	if dir := os.Getenv("HIGHWATER_TEST_BIN"); dir != "" {
 		return filepath.Abs(filepath.Join(dir, name))
 	}
@@ -66,7 +77,7 @@ func build(name, pkg string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	key := sha256.Sum256(fmt.Append(nil, root, raceEnabled, os.Getuid()))
+	key := sha256.Sum256(fmt.Append(nil, root, race, os.Getuid()))
 	dir := filepath.Join(os.TempDir(), fmt.Sprintf("highwater-build-%x", key[:6]))
 	if err := errors.Join(os.MkdirAll(dir, 0o700), listSources(root, pkg)); err != nil {
 		return "", err
@@ -80,7 +91,10 @@ func build(name, pkg string) (string, error) {
 		return "", fmt.Errorf("locking %s: %w", dir, err)
 	}
 	shared, own := filepath.Join(dir, name), filepath.Join(programDir, name)
-	if _, err := goCommand(root, "build", fmt.Sprint("-race=", raceEnabled), "-buildvcs=false", "-o", shared, pkg); err != nil {
+	if race != raceEnabled {
+		own += "-lean"
+	}
+	if _, err := goCommand(root, "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", shared, pkg); err != nil {
 		return "", err
 	}
 	return own, os.Link(shared, own)
