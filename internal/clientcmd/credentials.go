@@ -14,6 +14,8 @@ import (
 
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
+	"highwater/internal/pki"
+	"highwater/internal/textfile"
 )
 
 // passwordVariable has no flag, as other users of a machine can read a command line.
@@ -72,7 +74,7 @@ func (v connectionValues) loadSecurity() (s remote.Security, err error) {
 func (v connectionValues) loadTLS() (config *tls.Config, user string, err error) {
 	config = &tls.Config{MinVersion: tls.VersionTLS12}
 	if path := v["tls-ca"]; path != "" {
-		pem, err := os.ReadFile(path)
+		pem, err := textfile.Read(path)
 		if err != nil {
 			return nil, "", fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -83,7 +85,7 @@ func (v connectionValues) loadTLS() (config *tls.Config, user string, err error)
 	if v["tls-cert"] == "" {
 		return config, "", nil
 	}
-	own, err := tls.LoadX509KeyPair(v["tls-cert"], v["tls-key"])
+	own, err := pki.LoadKeyPair(v["tls-cert"], v["tls-key"])
 	if err != nil {
 		return nil, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}

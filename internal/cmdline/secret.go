@@ -2,9 +2,10 @@ package cmdline
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strings"
+	"unicode/utf8"
+
+	"highwater/internal/textfile"
 )
 
 const maxSecretBytes = 4096
@@ -12,22 +13,17 @@ const maxSecretBytes = 4096
 // ReadSecret returns the one line in the file at path, which may be a pipe. A byte-order mark and
 // the end of the line, which editors add unasked, are not part of it. No error quotes the content.
 func ReadSecret(path string) (string, error) {
-	file, err := os.Open(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return "", err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
-	if err != nil {
-		return "", err
-	}
-	secret := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+	secret := strings.TrimRight(string(data), "\r\n")
 	switch {
 	case len(data) > maxSecretBytes:
 		return "", fmt.Errorf("%s is longer than %d bytes; it must hold only the password", path, maxSecretBytes)
 	case secret == "":
 		return "", fmt.Errorf("%s is empty", path)
-	case strings.ContainsAny(secret, "\r\n\x00"):
+	case strings.ContainsAny(secret, "\r\n\x00") || !utf8.ValidString(secret):
 		return "", fmt.Errorf("%s is not one line of UTF-8 text; it must hold only the password", path)
 	}
 	return secret, nil

@@ -117,6 +117,10 @@ func TestConfigFileErrorsNameTheLine(t *testing.T) {
 		"log.cache.bytes=5s":       `line 3: invalid setting: log.cache.bytes cannot be "5s"; it takes 0B to 1TiB`,
 		"listen=9092":              `line 3: "9092" is not HOST:PORT`,
 		"id=2":                     `line 3: "id" is already set on line 2`,
+		`rack = "a"`:               "line 3: the value of \"rack\" has quotes or a comment",
+		"rack = a # the first":     "line 3: the value of \"rack\" has quotes or a comment",
+		"rack = K\xf6ln":           "line 3 is not UTF-8",
+		"# a\rid = 1":              "line 3 ends in a bare CR",
 		strings.Repeat("x", 1<<17): "line 3 is too long",
 	} {
 		path := writeFile(t, "# first\r\nid=1\r\n"+line+"\r\n")

@@ -2,7 +2,6 @@ package pki
 
 import (
 	"crypto"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"highwater/internal/textfile"
 	"highwater/internal/vfs"
 )
 
@@ -43,7 +43,7 @@ func (d Directory) Names() (names []string, err error) {
 
 // Read returns the certificates of a name, of which there is at least one.
 func (d Directory) Read(name string) ([]*x509.Certificate, error) {
-	text, err := readFile(d.Cert(name))
+	text, err := textfile.Read(d.Cert(name))
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (d Directory) Read(name string) ([]*x509.Certificate, error) {
 }
 
 func (d Directory) authority() (*pair, error) {
-	loaded, err := tls.LoadX509KeyPair(d.Cert(AuthorityName), d.Key(AuthorityName))
+	loaded, err := LoadKeyPair(d.Cert(AuthorityName), d.Key(AuthorityName))
 	if err != nil {
 		return nil, fmt.Errorf("%s has no authority that can sign: %w", d, err)
 	}

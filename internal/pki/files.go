@@ -7,15 +7,11 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
+	"highwater/internal/textfile"
 	"highwater/internal/types"
 )
-
-// maxFileBytes leaves room for a bundle of all public authorities.
-const maxFileBytes = 1 << 20
 
 // Files names the PEM files of a node. The zero value means no TLS.
 type Files struct {
@@ -46,7 +42,7 @@ type contents struct{ cert, key, ca, userCA string }
 func (f Files) read() (c contents, err error) {
 	read := func(path string) (text []byte) {
 		if path != "" && err == nil {
-			text, err = readFile(path)
+			text, err = textfile.Read(path)
 		}
 		return text
 	}
@@ -54,17 +50,14 @@ func (f Files) read() (c contents, err error) {
 	return c, err
 }
 
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// LoadKeyPair is tls.LoadX509KeyPair for files as any editor saves them.
+func LoadKeyPair(certPath, keyPath string) (tls.Certificate, error) {
+	cert, certErr := textfile.Read(certPath)
+	key, keyErr := textfile.Read(keyPath)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("%s is too large to hold a key or certificates", path)
-	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+	return tls.X509KeyPair(cert, key)
 }
 
 // parseCertificates takes all of a file or none, since package pem passes over a block that is

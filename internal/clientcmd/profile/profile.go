@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"highwater/internal/suggest"
+	"highwater/internal/textfile"
 	"highwater/internal/vfs"
 )
 
@@ -42,7 +43,7 @@ func Load() (*File, error) {
 	var data []byte
 	path, err := Path()
 	if err == nil {
-		if data, err = os.ReadFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if data, err = textfile.Read(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("cannot read the profiles: %w", err)
 		}
 	}
@@ -55,9 +56,9 @@ func Load() (*File, error) {
 
 func parse(data []byte) (*File, error) {
 	f := &File{}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(data) > 0 {
+	if len(bytes.TrimSpace(data)) > 0 {
 		if err := json.Unmarshal(data, f); err != nil {
-			return nil, err
+			return nil, withLine(data, err)
 		}
 	}
 	if f.Profiles == nil {
@@ -67,6 +68,16 @@ func parse(data []byte) (*File, error) {
 		return nil, fmt.Errorf("the current profile, %q, is not in it", f.Current)
 	}
 	return f, nil
+}
+
+func withLine(data []byte, err error) error {
+	var offset int64
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset = mistyped.Offset
+	}
+	return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:max(offset-1, 0)], []byte("\n")), err)
 }
 
 // Save replaces the file in one step.

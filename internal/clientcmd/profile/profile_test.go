@@ -3,11 +3,12 @@ package profile
 import (
 	"encoding/json"
 	"reflect"
+	"strings"
 	"testing"
 )
 
 func FuzzParse(f *testing.F) {
-	f.Add([]byte("\ufeff" + `{"current":"a","profiles":{"a":{"brokers":"h:1"},"b":null}}`))
+	f.Add([]byte(`{"current":"a","profiles":{"a":{"brokers":"h:1"},"b":null}}`))
 	f.Add([]byte(`{"current":"gone"}`))
 	f.Add([]byte(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -26,4 +27,12 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%+v came back as %+v, %v", file, again, err)
 		}
 	})
+}
+
+func TestAMistakeHasItsLine(t *testing.T) {
+	for _, third := range []string{`"a": {"tls": true}`, `"a": {"tls": "true",}`} {
+		if _, err := parse([]byte("\r\n{\"profiles\": {\r\n" + third + "\r\n}}")); err == nil || !strings.HasPrefix(err.Error(), "line 3:") {
+			t.Errorf("%s: got %v", third, err)
+		}
+	}
 }
