@@ -185,3 +185,13 @@ func FuzzMessages(f *testing.F) {
 		}
 	})
 }
+
+func TestSilentStrangersKeepNoPeerOut(t *testing.T) {
+	a, b := newMesh(t, 1, "c"), newMesh(t, 2, "c", func(c *Config) { c.SessionTimeout = 10 * patience })
+	for range maxInboundConnections {
+		stranger, err := net.Dial("tcp", b.Self().PeerAddress)
+		must(t, err)
+		t.Cleanup(func() { stranger.Close() })
+	}
+	connect(t, a, b)
+}

@@ -121,7 +121,6 @@ func serveThroughAbuse(t *testing.T, c *testcluster.Cluster, config *tls.Config)
 
 	others := newCrowd(t, n, config)
 	idle := others.idle(2000)
-	others.mute(n.HTTPAddr, 300)
 	others.mute(n.PeerAddr, 1100)
 	awaited := others.misbehave()
 	for deadline := time.Now().Add(testcluster.Patience); regular.rounds < 20 || missing(awaited) != ""; {
@@ -134,6 +133,7 @@ func serveThroughAbuse(t *testing.T, c *testcluster.Cluster, config *tls.Config)
 
 	newcomer := newCustomer(c, "late")
 	newcomer.round(t, 100*kib)
+	others.mute(n.HTTPAddr, 300)
 	answer, err := n.HTTP().Get(n.URL("/readyz"))
 	testcluster.Must(t, err)
 	if answer.Body.Close(); answer.StatusCode != http.StatusOK {
