@@ -12,6 +12,7 @@ func TestTheShapeOfTheAPIIsPinned(t *testing.T) {
 	f := newFixture()
 	facts := pin.Shape(t, "an error", f.get("/api/v1/topics/none").Body.String())
 	facts = append(facts, pin.JSON[apiError]("the error in it")...)
+	facts = append(facts, pin.JSON[userAnswer]("GET /api/v1/user")...) // whose name is null in the fixture
 	for status, code := range codes {
 		facts = append(facts, fmt.Sprintf("an error with the code %s has status %d", code, status))
 	}

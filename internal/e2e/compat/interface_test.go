@@ -11,6 +11,7 @@ import (
 
 	"highwater/internal/admin"
 	"highwater/internal/clientcmd"
+	"highwater/internal/kafka"
 	"highwater/internal/nodecmd"
 	"highwater/internal/pin"
 	"highwater/internal/settings"
@@ -114,14 +115,15 @@ func TestOurOwnCallsArePinned(t *testing.T) {
 		call(admin.BeginRestore), call(admin.RestoreBatches), call(admin.EndLogRestore), call(admin.EndRestore),
 		call(admin.ListMoves), call(admin.SetReplicationFactor), call(admin.Drain), call(admin.Remove), call(admin.Rebalance), call(admin.Recover),
 		call(admin.AbortTransaction), call(admin.HoldCommits), call(admin.ReleaseCommits), call(admin.Scrub), call(admin.CheckHealth),
+		call(admin.MaxBatchBytes),
 	)
 	for _, kind := range admin.AlertKinds {
 		facts = append(facts, "alert kind "+string(kind))
 	}
 	pin.Check(t, "admin", facts)
 
-	for _, match := range inSource(t, `= Call\[.*\]\{"(\w+)"\}`, "internal/admin") {
-		if method := match.groups[0]; !slices.ContainsFunc(facts, func(fact string) bool { return strings.HasPrefix(fact, method+" args:") }) {
+	for _, method := range kafka.AdminMethods() {
+		if !slices.ContainsFunc(facts, func(fact string) bool { return strings.Fields(fact)[0] == string(method) }) {
 			t.Errorf("this test lacks the call %s", method)
 		}
 	}
