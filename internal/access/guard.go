@@ -81,7 +81,7 @@ func NewGuard(c Config) (*Guard, error) {
 	if c.AdminPassword == "" {
 		return g, nil
 	}
-	g.admin, g.super[AdminUser] = &User{Name: AdminUser}, true
+	g.admin = &User{Name: AdminUser}
 	for _, m := range Mechanisms() {
 		salted, err := Salt(m, c.AdminPassword, DefaultIterations)
 		if err != nil {
@@ -118,6 +118,11 @@ func (g *Guard) admits(policy *Policy, p Principal) bool {
 	return now != nil && bytes.Equal(now.StoredKey, p.proved.StoredKey)
 }
 
+// isSuper takes a principal that is admitted. A certificate for AdminUser gains nothing from its password.
+func (g *Guard) isSuper(p Principal) bool {
+	return g.super[p.Name] || g.admin != nil && p.Name == AdminUser && p.proved != nil
+}
+
 // Allowed decides on an operation, without a lock or an allocation. It logs nothing, which suits
 // leaving things out of a list. To refuse a request, use Check.
 func (g *Guard) Allowed(p Principal, op Operation, r Resource) bool {
@@ -125,7 +130,7 @@ func (g *Guard) Allowed(p Principal, op Operation, r Resource) bool {
 		return true
 	}
 	policy := g.policy()
-	return g.admits(policy, p) && (g.super[p.Name] || policy.rules.allows(p, op, r))
+	return g.admits(policy, p) && (g.isSuper(p) || policy.rules.allows(p, op, r))
 }
 
 // AllowedAny reports whether the operation is allowed on some resource of a type, existing or not.
@@ -134,7 +139,7 @@ func (g *Guard) AllowedAny(p Principal, op Operation, kind ResourceType) bool {
 		return true
 	}
 	policy := g.policy()
-	return g.admits(policy, p) && (g.super[p.Name] || policy.rules.allowsAny(p, op, kind))
+	return g.admits(policy, p) && (g.isSuper(p) || policy.rules.allowsAny(p, op, kind))
 }
 
 // Check is Allowed, but logs a denial and returns it as a *DeniedError.

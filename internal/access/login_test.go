@@ -134,8 +134,8 @@ func TestTheAdminPasswordOverridesTheStoredOne(t *testing.T) {
 		if _, _, err := logIn(t, g.Guard, clients(AdminUser, "lost")[0]); !errors.Is(err, ErrBadLogin) {
 			t.Errorf("the stored password: %v", err)
 		}
-		if newStage(Records{}, Config{}).Allowed(stranger.Certified(AdminUser), Alter, Cluster()) {
-			t.Error("admin is a super user without the file")
+		if g.Allowed(stranger.Certified(AdminUser), Alter, Cluster()) {
+			t.Error("admin is a super user without the file's password")
 		}
 	})
 }
