@@ -9,7 +9,7 @@ x-node: &node
   environment:
     HIGHWATER_DATA_DIR: /var/lib/highwater
     HIGHWATER_PEERS: 1=node1:9192,2=node2:9192,3=node3:9192
-    HIGHWATER_TLS_DIR: /etc/highwater/certs
+    HIGHWATER_TLS_DIR: /etc/highwater/tls
     HIGHWATER_AUTH: "true"
     HIGHWATER_SET: super.users=User:admin
   restart: unless-stopped
@@ -44,21 +44,21 @@ services:
     <<: *node
     hostname: node1
     command: [run, --id=1, "--listen=node1:9092", "--peer-listen=node1:9192", "--http-listen=node1:9292", "--advertise=node1:9092"]
-    volumes: ["node1-data:/var/lib/highwater", "node1-tls:/etc/highwater/certs:ro"]
+    volumes: ["node1-data:/var/lib/highwater", "node1-tls:/etc/highwater/tls:ro"]
     ports: ["127.0.0.1:9092:9092", "127.0.0.1:9292:9292"]
 
   node2:
     <<: *node
     hostname: node2
     command: [run, --id=2, "--listen=node2:9093", "--peer-listen=node2:9192", "--http-listen=node2:9292", "--advertise=node2:9093"]
-    volumes: ["node2-data:/var/lib/highwater", "node2-tls:/etc/highwater/certs:ro"]
+    volumes: ["node2-data:/var/lib/highwater", "node2-tls:/etc/highwater/tls:ro"]
     ports: ["127.0.0.1:9093:9093", "127.0.0.1:9293:9292"]
 
   node3:
     <<: *node
     hostname: node3
     command: [run, --id=3, "--listen=node3:9094", "--peer-listen=node3:9192", "--http-listen=node3:9292", "--advertise=node3:9094"]
-    volumes: ["node3-data:/var/lib/highwater", "node3-tls:/etc/highwater/certs:ro"]
+    volumes: ["node3-data:/var/lib/highwater", "node3-tls:/etc/highwater/tls:ro"]
     ports: ["127.0.0.1:9094:9094", "127.0.0.1:9294:9292"]
 
   # The client, as the administrator: docker compose run --rm client cluster status
@@ -69,10 +69,10 @@ services:
     entrypoint: [highwater]
     environment:
       HIGHWATER_BROKERS: node1:9092,node2:9093,node3:9094
-      HIGHWATER_TLS_CA: /etc/highwater/certs/ca.crt
-      HIGHWATER_TLS_CERT: /etc/highwater/certs/user-admin.crt
-      HIGHWATER_TLS_KEY: /etc/highwater/certs/user-admin.key
-    volumes: ["admin-tls:/etc/highwater/certs:ro"]
+      HIGHWATER_TLS_CA: /etc/highwater/tls/ca.crt
+      HIGHWATER_TLS_CERT: /etc/highwater/tls/user-admin.crt
+      HIGHWATER_TLS_KEY: /etc/highwater/tls/user-admin.key
+    volumes: ["admin-tls:/etc/highwater/tls:ro"]
 
 volumes:
   ca:

@@ -58,6 +58,7 @@ func (c containers) command(name string, args ...string) *exec.Cmd {
 }
 
 func testCompose(t *testing.T, dist, dir string) {
+	need(t, "curl")
 	c := containers{box: newSandbox(t, dist)}
 	testcluster.Must(t, yaml.Unmarshal([]byte(read(t, dir, "compose.yaml")), &c))
 	instruction := func(name string) string {
@@ -100,6 +101,15 @@ func testCompose(t *testing.T, dist, dir string) {
 	if result := testcluster.Run(t, stranger); result.ExitCode != 1 || !strings.Contains(result.Stderr, "--sasl-user") {
 		t.Errorf("a client without a certificate should be told to sign in: %v", result)
 	}
+	add := admin("user", "add", "admin")
+	add.Env = append(add.Env, "HIGHWATER_NEW_PASSWORD=a long password")
+	if result := testcluster.Run(t, add); result.ExitCode != 0 {
+		t.Fatalf("user add: %v", result)
+	}
+	// --connect-to stands in for the published port.
+	const console = `curl -fsS --retry 5 --retry-all-errors --cacert /run/volumes/node1-tls/ca.crt --connect-to localhost:9292:node1:9292 \
+		--user 'admin:a long password' https://localhost:9292/api/v1/topics`
+	contains(t, c.box.run(console), `"orders"`)
 	if got, want := c.box.run("ls /run/volumes/node2-tls"), "ca.crt\nnode-2.crt\nnode-2.key\n"; got != want {
 		t.Errorf("node 2 can read %q, want only %q", got, want)
 	}

@@ -57,8 +57,8 @@ func testDebian(t *testing.T, dist string) {
 		}
 		stop(t, node)
 
-		const kept = "find /var/lib/highwater /etc/highwater/certs -type f -exec cksum {} + | sort; id highwater"
-		before := box.run("mkdir /etc/highwater/certs && echo key >/etc/highwater/certs/node-1.key; " + kept)
+		const kept = "find /var/lib/highwater /etc/highwater/tls -type f -exec cksum {} + | sort; id highwater"
+		before := box.run("mkdir /etc/highwater/tls && echo key >/etc/highwater/tls/node-1.key; " + kept)
 		box.run("dpkg --no-triggers --remove highwater && test ! -e /usr/bin/highwater-node && test -e /etc/highwater/node.conf")
 		contains(t, box.run("cat /run/systemctl.log"), "stop highwater.service")
 		box.run("dpkg --no-triggers --purge highwater && test ! -e /etc/highwater/node.conf")
