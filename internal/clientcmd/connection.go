@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,6 +97,12 @@ func connectionConfig(c *cli.Context) (remote.Config, error) {
 	saved, err := chosenProfile(c)
 	if err != nil {
 		return remote.Config{}, err
+	}
+	// To pass over a key could mean to connect with less protection than the profile asks for.
+	for key := range saved {
+		if !slices.ContainsFunc(connectionFlags, func(f connectionFlag) bool { return f.name == key }) {
+			return remote.Config{}, fmt.Errorf("the profile holds %q, which is no connection flag of this version; use a newer highwater, or delete the profile and set it again", key)
+		}
 	}
 	values := resolveConnection(c, saved)
 	config, err := values.parse()

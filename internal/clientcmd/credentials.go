@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -30,8 +29,7 @@ var mechanisms = map[string]func(user, password string) sasl.Mechanism{
 func (v connectionValues) mechanism() string { return strings.ToUpper(v["sasl-mechanism"]) }
 
 func (v connectionValues) wantsTLS() bool {
-	on, _ := strconv.ParseBool(v["tls"])
-	return on || v["tls-ca"] != "" || v["tls-cert"] != ""
+	return v["tls"] != "" && v["tls"] != "false" || v["tls-ca"] != "" || v["tls-cert"] != ""
 }
 
 // checkSecurity finds the mistakes that show without reading a file.

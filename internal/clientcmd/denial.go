@@ -36,11 +36,34 @@ var needs = map[string][]need{
 	"bench produce":        {{access.Write, topicArguments}, {access.Read, topicArguments}},
 	"bench latency":        {{access.Write, topicArguments}, {access.Read, topicArguments}},
 	"bench consume":        {{access.Read, topicArguments}},
+	"backup": {
+		{access.Read, chosenTopics}, {access.DescribeConfigs, chosenTopics}, {access.Describe, everyGroup},
+		{access.Describe, theCluster}, {access.ClusterAction, theCluster},
+	},
+	"restore": {
+		{access.Create, chosenTopics}, {access.Write, chosenTopics}, {access.Read, chosenTopics}, {access.DescribeConfigs, chosenTopics},
+		{access.Read, everyGroup}, {access.Describe, theCluster},
+	},
 }
 
 var topicArguments = given(access.Topic)
 
 func theCluster(*cli.Context) []access.Resource { return []access.Resource{access.Cluster()} }
+
+func everyGroup(*cli.Context) []access.Resource {
+	return []access.Resource{access.Group(access.Wildcard)}
+}
+
+// chosenTopics is for a --topic that may be repeated, or left out for all.
+func chosenTopics(c *cli.Context) (all []access.Resource) {
+	for _, name := range c.StringSlice("topic") {
+		all = append(all, access.Topic(name))
+	}
+	if all == nil {
+		return []access.Resource{access.Topic(access.Wildcard)}
+	}
+	return all
+}
 
 func given(resource func(string) access.Resource) func(*cli.Context) []access.Resource {
 	return func(c *cli.Context) (all []access.Resource) {
@@ -78,7 +101,8 @@ func explainDenial(c *cli.Context, user string, err error) error {
 		}
 	}
 	if told, ok := access.ParseDenial(err.Error()); ok && !slices.ContainsFunc(wanted, func(w access.DeniedError) bool {
-		return w.Resource == told.Resource && (w.Operation == told.Operation || told.Operation == access.Describe)
+		covers := w.Resource == told.Resource || w.Resource == access.Resource{Type: told.Resource.Type, Name: access.Wildcard}
+		return covers && (w.Operation == told.Operation || told.Operation == access.Describe)
 	}) {
 		wanted = []access.DeniedError{told}
 	}

@@ -47,8 +47,23 @@ func TestProfiles(t *testing.T) {
 	expect("topic list", 1, other)
 	expect("topic list --profile live", 2, "name different brokers")
 
+	t.Chdir(t.TempDir())
+	password := writeFile(t, "password", "s3cret")
+	t.Setenv(passwordVariable, "an0ther")
+	expect("profile set live --sasl-password-file s3cret", 2, "names no file")
+	expect("profile set live --sasl-user alice --sasl-mechanism plain", 2, "unencrypted")
+	expect("profile set live --tls --sasl-user alice --sasl-password-file password", 0)
+	expect("profile list --format json", 0, `"sasl-password-file":"`+password+`","sasl-user":"alice"`, `"tls":"true"`)
+	if kept, err := os.ReadFile(path); err != nil || strings.Contains(string(kept), "s3cret") || strings.Contains(string(kept), "an0ther") {
+		t.Errorf("the profiles hold a password (%v): %s", err, kept)
+	}
+	expect("profile set live --tls=false --sasl-user= --sasl-password-file=", 0)
+	expect("profile list --format json", 0, `"live":{"brokers":"`+live+`","timeout":"100ms","tls":"false"}`)
+
 	expect("profile delete staging", 0)
 	expect("profile list --format json", 0, `"current":""`)
+	writeFile(t, path, `{"current":"new","profiles":{"new":{"tls-pin":"x"}}}`)
+	expect("topic list", 1, `holds "tls-pin"`)
 	if err := os.WriteFile(path, []byte("{"), 0o600); err != nil {
 		t.Fatal(err)
 	}
