@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -72,7 +73,12 @@ type tab struct {
 
 func openTab(browser context.Context, t testing.TB, address string) *tab {
 	t.Helper()
-	p := &tab{TB: t, origin: "http://" + address + "/"}
+	return openTabAt(browser, t, "http://"+address+"/")
+}
+
+func openTabAt(browser context.Context, t testing.TB, origin string) *tab {
+	t.Helper()
+	p := &tab{TB: t, origin: origin}
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithListener(p.observe))
 	p.ctx = ctx
 	t.Cleanup(func() {
@@ -87,12 +93,14 @@ func openTab(browser context.Context, t testing.TB, address string) *tab {
 	return p
 }
 
+var credentials = regexp.MustCompile(`^(https://)[^/]*@`)
+
 func (p *tab) observe(event any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch e := event.(type) {
 	case *network.EventRequestWillBeSent:
-		if p.requests++; !strings.HasPrefix(e.Request.URL, p.origin) && !strings.HasPrefix(e.Request.URL, "data:") {
+		if p.requests++; !strings.HasPrefix(credentials.ReplaceAllString(e.Request.URL, "$1"), p.origin) && !strings.HasPrefix(e.Request.URL, "data:") {
 			p.faults = append(p.faults, "a request for "+e.Request.URL)
 		}
 	case *log.EventEntryAdded:
@@ -123,7 +131,7 @@ func (p *tab) visit(fragment string) {
 	p.Helper()
 	loaded := eval[bool](p, `new Promise((resolve) => {
 		const hash = %s;
-		if (location.protocol !== 'http:' || location.hash === hash) return resolve(location.hash === hash);
+		if (!location.protocol.startsWith('http') || location.hash === hash) return resolve(location.hash === hash);
 		addEventListener('hashchange', () => resolve(true), { once: true });
 		location.hash = hash;
 	})`, "#/"+fragment)

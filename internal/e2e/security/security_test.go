@@ -17,7 +17,8 @@ func TestMain(m *testing.M) { testcluster.Main(m) }
 
 // TestSecurity's parts share one node, so each has names of its own, and grants nothing to all users.
 func TestSecurity(t *testing.T) {
-	c := testcluster.Start(t, testcluster.Nodes(1), testcluster.Secure(), testcluster.Set("auto.create.topics.enable", "true"))
+	c := testcluster.Start(t, testcluster.Nodes(1), testcluster.Secure(), testcluster.Set("pprof.enable", "true"),
+		testcluster.Set("auto.create.topics.enable", "true"))
 	// The first request for a coordinator makes them all, and they answer lists once they have loaded.
 	root := dialAs(t, c, testcluster.Admin)
 	root.must(&kmsg.FindCoordinatorRequest{CoordinatorKey: "any"})
@@ -27,6 +28,7 @@ func TestSecurity(t *testing.T) {
 		"EveryRequest": testEveryRequest, "MixedRequests": testMixedRequests, "PartialViews": testPartialViews,
 		"AuthorizedOperations": testAuthorizedOperations, "Revocation": testRevocation, "DenialLog": testDenialLog,
 		"Filters": testFilters, "ACLCommand": testACLCommand, "Jobs": testJobs, "BackupAndRestore": testBackupAndRestore,
+		"HTTP": testHTTP,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, c) })
 	}
