@@ -19,5 +19,8 @@
 // exits at the first failure. relay prints each committed record, and copies it in a transaction of
 // its own that also holds the group's offset. At the value "poison" it aborts that, and ends.
 //
+// For produce and consume, a driver takes TLS and SASL from the variables of the highwater client:
+// HIGHWATER_TLS_CA, _TLS_CERT, _TLS_KEY, _SASL_MECHANISM, _SASL_USER and _SASL_PASSWORD.
+//
 // A driver leaves every other setting at the client's default.
 package clientsuite

@@ -142,7 +142,7 @@ func (d driver) waitShared(members int) *testcluster.Node {
 	return d.cluster.Node(coordinator)
 }
 
-func (d driver) waitCommitted(records int) {
+func (d driver) waitCommitted(group string, records int) {
 	d.t.Helper()
 	admin := kadm.NewClient(d.cluster.Kafka())
 	testcluster.Eventually(d.t, "the group's commits", func() error {
@@ -186,13 +186,13 @@ func TestGroupSharesCommitsAndResumes(t *testing.T) {
 		}
 		// A commit that comes only as the member leaves could meet the rebalance that the other's
 		// leaving causes, and some clients then give it up.
-		d.waitCommitted(len(records))
+		d.waitCommitted(group, len(records))
 		d.wantExactly("read", d.stop(first, second), records)
 
 		later := d.produce("later", "none")
 		resumed := d.spawn(d.cmd("consume", group))
 		d.waitRead(later, resumed)
 		d.wantExactly("read on resuming", d.stop(resumed), later)
-		d.waitCommitted(len(records) + len(later))
+		d.waitCommitted(group, len(records)+len(later))
 	})
 }

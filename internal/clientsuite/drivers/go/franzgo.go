@@ -3,12 +3,31 @@ package main
 import (
 	"context"
 	"log"
+	"os"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franzGo []string
+
+func (brokers franzGo) client(opts ...kgo.Opt) (*kgo.Client, error) {
+	switch mechanism {
+	case "SCRAM-SHA-256":
+		opts = append(opts, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha256Mechanism()))
+	case "SCRAM-SHA-512":
+		opts = append(opts, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism()))
+	case "PLAIN":
+		opts = append(opts, kgo.SASL(plain.Auth{User: user, Pass: password}.AsMechanism()))
+	}
+	if config := tlsConfig(); config != nil {
+		// A producer retries a refused sign-in for ever, and only the log tells.
+		opts = append(opts, kgo.DialTLSConfig(config), kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
+	}
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(brokers...))...)
+}
 
 func (brokers franzGo) create(ctx context.Context, topic string, partitions, replicas int) error {
 	admin, err := kadm.NewOptClient(kgo.SeedBrokers(brokers...))
@@ -41,7 +60,7 @@ func (brokers franzGo) produce(ctx context.Context, topic, codec string, _ bool)
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
-	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ProducerBatchCompression(codecs[codec]))
+	producer, err := brokers.client(kgo.ProducerBatchCompression(codecs[codec]))
 	if err != nil {
 		return err
 	}
@@ -53,7 +72,7 @@ func (brokers franzGo) produce(ctx context.Context, topic, codec string, _ bool)
 }
 
 func (brokers franzGo) consume(ctx context.Context, topic, group string) error {
-	consumer, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics(topic), kgo.ConsumerGroup(group))
+	consumer, err := brokers.client(kgo.ConsumeTopics(topic), kgo.ConsumerGroup(group))
 	if err != nil {
 		return err
 	}

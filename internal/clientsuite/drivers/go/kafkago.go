@@ -5,9 +5,30 @@ import (
 	"log"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl"
+	"github.com/segmentio/kafka-go/sasl/plain"
+	"github.com/segmentio/kafka-go/sasl/scram"
 )
 
 type kafkaGo []string
+
+// kafkaGoSASL returns nil if there is no user.
+func kafkaGoSASL() sasl.Mechanism {
+	algorithm := scram.SHA512
+	switch mechanism {
+	case "":
+		return nil
+	case "PLAIN":
+		return plain.Mechanism{Username: user, Password: password}
+	case "SCRAM-SHA-256":
+		algorithm = scram.SHA256
+	}
+	m, err := scram.Mechanism(algorithm, user, password)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return m
+}
 
 func (brokers kafkaGo) create(ctx context.Context, topic string, partitions, replicas int) error {
 	admin := kafka.Client{Addr: kafka.TCP(brokers...)}
@@ -30,6 +51,9 @@ func (brokers kafkaGo) produce(ctx context.Context, topic, codec string, acksAll
 			}
 		},
 	}
+	if config := tlsConfig(); config != nil {
+		writer.Transport = &kafka.Transport{TLS: config, SASL: kafkaGoSASL()}
+	}
 	if acksAll {
 		writer.RequiredAcks = kafka.RequireAll
 	}
@@ -45,7 +69,9 @@ func (brokers kafkaGo) produce(ctx context.Context, topic, codec string, acksAll
 }
 
 func (brokers kafkaGo) consume(ctx context.Context, topic, group string) error {
-	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: brokers, Topic: topic, GroupID: group, ErrorLogger: log.Default()})
+	dialer := *kafka.DefaultDialer
+	dialer.TLS, dialer.SASLMechanism = tlsConfig(), kafkaGoSASL()
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: brokers, Dialer: &dialer, Topic: topic, GroupID: group, ErrorLogger: log.Default()})
 	for ctx.Err() == nil {
 		// ReadMessage would drop a message whose commit fails.
 		m, err := reader.FetchMessage(ctx)

@@ -7,9 +7,35 @@ import (
 	"sync"
 
 	"github.com/IBM/sarama"
+	"github.com/xdg-go/scram"
 )
 
 type saramaClient []string
+
+func saramaConfig() *sarama.Config {
+	config := sarama.NewConfig()
+	config.Net.TLS.Config = tlsConfig()
+	config.Net.TLS.Enable = config.Net.TLS.Config != nil
+	sasl := &config.Net.SASL
+	sasl.Enable, sasl.Mechanism, sasl.User, sasl.Password = mechanism != "", sarama.SASLMechanism(mechanism), user, password
+	sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return new(saramaSCRAM) }
+	return config
+}
+
+// saramaSCRAM is the part of SCRAM that sarama leaves to its user.
+type saramaSCRAM struct{ *scram.ClientConversation }
+
+func (s *saramaSCRAM) Begin(user, password, authzID string) error {
+	hash := scram.SHA512
+	if mechanism == sarama.SASLTypeSCRAMSHA256 {
+		hash = scram.SHA256
+	}
+	client, err := hash.NewClient(user, password, authzID)
+	if err == nil {
+		s.ClientConversation = client.NewConversation()
+	}
+	return err
+}
 
 func (brokers saramaClient) create(_ context.Context, topic string, partitions, replicas int) error {
 	admin, err := sarama.NewClusterAdmin(brokers, sarama.NewConfig())
@@ -29,7 +55,7 @@ func (brokers saramaClient) trim(_ context.Context, topic string, partition int3
 }
 
 func (brokers saramaClient) produce(_ context.Context, topic, codec string, acksAll bool) error {
-	config := sarama.NewConfig()
+	config := saramaConfig()
 	config.Producer.Return.Successes = true
 	if acksAll {
 		config.Producer.RequiredAcks = sarama.WaitForAll
@@ -61,7 +87,7 @@ func (brokers saramaClient) produce(_ context.Context, topic, codec string, acks
 }
 
 func (brokers saramaClient) consume(ctx context.Context, topic, group string) error {
-	config := sarama.NewConfig()
+	config := saramaConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	consumer, err := sarama.NewConsumerGroup(brokers, group, config)
 	if err != nil {

@@ -1,5 +1,6 @@
 // Drives KafkaJS, as the suite's package comment describes.
 const { once } = require('node:events')
+const { readFileSync } = require('node:fs')
 const readline = require('node:readline')
 const zstd = require('@bokuweb/zstd-wasm')
 const { CompressionCodecs, CompressionTypes, Kafka, logLevel } = require('kafkajs')
@@ -99,5 +100,9 @@ async function relay(kafka, topic, target, groupId) {
 
 const [command, brokers, ...args] = process.argv.slice(2)
 const logCreator = () => ({ log }) => console.error(JSON.stringify(log)) // by default some go to stdout
-const kafka = new Kafka({ brokers: brokers.split(','), logLevel: logLevel.WARN, logCreator })
+const setting = name => process.env[`HIGHWATER_${name}`] || undefined
+const file = name => setting(name) && readFileSync(setting(name))
+const ssl = setting('TLS_CA') && { ca: [file('TLS_CA')], cert: file('TLS_CERT'), key: file('TLS_KEY') }
+const sasl = setting('SASL_MECHANISM') && { mechanism: setting('SASL_MECHANISM').toLowerCase(), username: setting('SASL_USER'), password: setting('SASL_PASSWORD') }
+const kafka = new Kafka({ brokers: brokers.split(','), ssl, sasl, logLevel: logLevel.WARN, logCreator })
 zstd.init().then(() => ({ create, trim, produce, consume, transact, relay })[command](kafka, ...args))

@@ -5,6 +5,10 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 import driver
 
+SECURITY = driver.security(
+    "security.protocol", TLS_CA="ssl.ca.location", TLS_CERT="ssl.certificate.location", TLS_KEY="ssl.key.location",
+    SASL_MECHANISM="sasl.mechanism", SASL_USER="sasl.username", SASL_PASSWORD="sasl.password")
+
 
 def create(brokers, topic, partitions, replicas):
     admin = AdminClient({"bootstrap.servers": brokers})
@@ -19,7 +23,7 @@ def produce(brokers, topic, codec, _acks):
             driver.report(message.key(), message.value())
 
     # The default is acks=all.
-    producer = Producer({"bootstrap.servers": brokers, "compression.type": codec})
+    producer = Producer({"bootstrap.servers": brokers, "compression.type": codec, **SECURITY})
     for key, value in driver.records():
         producer.produce(topic, key=key, value=value, on_delivery=delivered)
         producer.poll(0)
@@ -27,7 +31,7 @@ def produce(brokers, topic, codec, _acks):
 
 
 def consume(brokers, topic, group):
-    consumer = Consumer({"bootstrap.servers": brokers, "group.id": group, "auto.offset.reset": "earliest"})
+    consumer = Consumer({"bootstrap.servers": brokers, "group.id": group, "auto.offset.reset": "earliest", **SECURITY})
     consumer.subscribe([topic])
     while not driver.stopping.is_set():
         message = consumer.poll(0.1)

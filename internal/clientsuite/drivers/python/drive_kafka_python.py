@@ -5,6 +5,10 @@ from kafka.admin import NewTopic
 
 import driver
 
+SECURITY = driver.security(
+    "security_protocol", TLS_CA="ssl_cafile", TLS_CERT="ssl_certfile", TLS_KEY="ssl_keyfile",
+    SASL_MECHANISM="sasl_mechanism", SASL_USER="sasl_plain_username", SASL_PASSWORD="sasl_plain_password")
+
 
 def create(brokers, topic, partitions, replicas):
     admin = KafkaAdminClient(bootstrap_servers=brokers)
@@ -14,7 +18,7 @@ def create(brokers, topic, partitions, replicas):
 
 def produce(brokers, topic, codec, acks):
     settings = {"acks": "all"} if acks == "all" else {}
-    producer = KafkaProducer(bootstrap_servers=brokers, compression_type=None if codec == "none" else codec, **settings)
+    producer = KafkaProducer(bootstrap_servers=brokers, compression_type=None if codec == "none" else codec, **settings, **SECURITY)
     for key, value in driver.records():
         sent = producer.send(topic, key=key, value=value)
         sent.add_callback(lambda key, value, _metadata: driver.report(key, value), key, value)
@@ -24,7 +28,7 @@ def produce(brokers, topic, codec, acks):
 
 
 def consume(brokers, topic, group):
-    consumer = KafkaConsumer(topic, bootstrap_servers=brokers, group_id=group, auto_offset_reset="earliest")
+    consumer = KafkaConsumer(topic, bootstrap_servers=brokers, group_id=group, auto_offset_reset="earliest", **SECURITY)
     while not driver.stopping.is_set():
         for messages in consumer.poll(timeout_ms=100).values():
             for message in messages:
