@@ -8,7 +8,8 @@ import (
 	"highwater/internal/admin"
 )
 
-// The rights in these rows are those of Kafka 3.9's KafkaApis and ControllerApis.
+// For Kafka's APIs, the rights are those of KafkaApis and ControllerApis in 3.9. The exception is
+// a fetch that claims to be a replica's: no node sends one, so it counts as a consumer's.
 
 func always(req kmsg.Request) func(*scene) kmsg.Request {
 	return func(*scene) kmsg.Request { return req }
