@@ -18,7 +18,7 @@ RACE ?= $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && echo 'int main(void) { r
 
 # These packages move many megabytes or crash a log at every call, which takes the race detector a
 # quarter of an hour. It sees them in test-race. In test it sees the rest, and the log's concurrent tests.
-HEAVY := internal/clientcmd internal/clientcmd/backup $(addprefix internal/e2e/,backup compat limits membership moves repair) partition/seglog
+HEAVY := internal/clientcmd internal/clientcmd/backup $(addprefix internal/e2e/,backup compat limits membership moves repair security) partition/seglog
 LIGHT = $(filter-out $(addprefix highwater/,$(HEAVY)),$(shell $(GO) list ./...))
 CONCURRENT := 'Race|Concurrent|Prefetch|ReadOn|Share|Wait'
 
