@@ -163,6 +163,20 @@ func announce(key int16, size, sent int) func(net.Conn) error {
 	}
 }
 
+// sendWhole sends a Produce request of zeros, which names no topic and wants no reply.
+func sendWhole(size int) func(net.Conn) error {
+	return func(conn net.Conn) error {
+		err := begin(conn, kmsg.Produce.Int16(), size, size-2)
+		if err == nil {
+			_, err = roundTrip(conn, apiVersions)
+		}
+		if err != nil {
+			return errDropped
+		}
+		return nil
+	}
+}
+
 // trickle sends the rest of a request at ten bytes a second, until the node hangs up.
 func (c *crowd) trickle(size, sent int) func(net.Conn) error {
 	return func(conn net.Conn) error {
@@ -234,7 +248,7 @@ func (c *crowd) misbehave() map[string]*atomic.Int64 {
 	c.repeat(8, neverRead(goodTopic))
 	counts := map[string]*atomic.Int64{
 		"the end of a stalled 100 MiB frame": c.repeat(1, announce(produce, 100*mib, 99*mib)),
-		"the end of a whole 100 MiB frame":   c.repeat(1, announce(produce, 100*mib, 100*mib)),
+		"the end of a whole 100 MiB frame":   c.repeat(1, sendWhole(100*mib)),
 		"the refusal of a 2 GiB frame":       c.repeat(10, announce(produce, 2048*mib-1, 0)),
 	}
 	for codec, request := range bombs() {
