@@ -70,7 +70,7 @@ func (c *claim) release() {
 	a := c.budget
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.waiting = slices.DeleteFunc(a.waiting, func(other *claim) bool { return other == c })
+	a.dequeue(c)
 	if a.free += c.held; a.overdraft == c {
 		a.overdraft = nil
 	}
@@ -79,17 +79,24 @@ func (c *claim) release() {
 
 // grant serves the frames that wait, as far as it can. The caller holds mu.
 func (a *arrivals) grant() {
-	served := 0
-	for _, c := range a.waiting {
-		if c.wanted <= a.free {
+	for len(a.waiting) > 0 {
+		c := a.waiting[0]
+		switch {
+		case c.wanted <= a.free:
 			a.free, c.held = a.free-c.wanted, c.held+c.wanted
-		} else if a.overdraft == nil {
+			a.waiting = a.waiting[1:]
+		case a.overdraft == nil:
+			// The one that holds most, since it frees most, and has shown that it has bytes to send.
+			c = slices.MaxFunc(a.waiting, func(x, y *claim) int { return cmp.Compare(x.held, y.held) })
 			a.free, c.held, a.overdraft = a.free+c.held, 0, c
-		} else {
-			break
+			a.dequeue(c)
+		default:
+			return
 		}
 		c.granted <- a.overdraft == c
-		served++
 	}
-	a.waiting = slices.Delete(a.waiting, 0, served)
+}
+
+func (a *arrivals) dequeue(c *claim) {
+	a.waiting = slices.DeleteFunc(a.waiting, func(other *claim) bool { return other == c })
 }

@@ -36,14 +36,14 @@ func TestArrivalsServeTheOldestFrameFirst(t *testing.T) {
 		first, second, third, fourth := a.newClaim(), a.newClaim(), a.newClaim(), a.newClaim()
 		want(take(first, 100), "granted")
 		want(take(first, 1), "overdrawn")
-		want(take(second, 100), "granted") // what the overdraft has freed
-		youngest, young, old := take(fourth, 60), take(third, 60), take(second, 1)
+		want(take(fourth, 100), "granted") // what the overdraft has freed
+		largest, young, old := take(fourth, 1), take(third, 60), take(second, 60)
 		want(old, "waiting")
 
 		first.release()
-		want(old, "overdrawn")
-		want(young, "granted")
-		want(youngest, "waiting")
+		want(largest, "overdrawn")
+		want(old, "granted")
+		want(young, "waiting")
 
 		cancel()
 		synctest.Wait()

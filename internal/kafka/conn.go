@@ -220,6 +220,9 @@ func (c *conn) readRequest(p prefix) (request, error) {
 	if err != nil {
 		return request{}, err
 	}
+	if o.elements > freeElements && c.session.mustLogIn(c.server.guard) {
+		return request{}, fmt.Errorf("%w: %s has more than %d elements before a login", errBadRequest, p, freeElements)
+	}
 	if o.elements > freeElements || !c.pipeline.empty() {
 		req.bodyCharge = o.elements * elementBytes
 	}

@@ -126,11 +126,7 @@ func TestWithoutAQuotaNothingIsAllocated(t *testing.T) {
 
 func TestTalkingDoesNotPutOffTheLogin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := serverWithQuotas()
-		var err error
-		if s.guard, err = access.NewGuard(access.Config{Enforce: true, Policy: s.meters.policy, Logger: hclog.NewNullLogger()}); err != nil {
-			t.Fatal(err)
-		}
+		s := guardedServer(t)
 		start, c := time.Now(), connectInMemory(t, s)
 		time.Sleep(s.settings.HandshakeTimeout - time.Second)
 		wantExchange(t, c, kmsg.NewPtrApiVersionsRequest(), 0, 0)
@@ -142,4 +138,29 @@ func TestTalkingDoesNotPutOffTheLogin(t *testing.T) {
 		time.Sleep(2 * s.settings.HandshakeTimeout)
 		wantExchange(t, open, kmsg.NewPtrApiVersionsRequest(), 0, 0)
 	})
+}
+
+func TestAStrangerGetsNoMemoryForElements(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		req := at(3, kmsg.NewPtrApiVersionsRequest())
+		for tag := range uint32(freeElements) {
+			req.UnknownTags.Set(tag, nil)
+		}
+		c := connectInMemory(t, guardedServer(t))
+		if _, err := c.Write(encodeRequest(req, 1)); err != nil {
+			t.Fatal(err)
+		}
+		if n, _ := c.Read(make([]byte, 1)); n > 0 {
+			t.Error("the request was served")
+		}
+	})
+}
+
+func guardedServer(t *testing.T) *Server {
+	s := serverWithQuotas()
+	var err error
+	if s.guard, err = access.NewGuard(access.Config{Enforce: true, Policy: s.meters.policy, Logger: hclog.NewNullLogger()}); err != nil {
+		t.Fatal(err)
+	}
+	return s
 }
