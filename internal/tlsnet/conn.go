@@ -73,6 +73,7 @@ func (c *Conn) handshake(ctx context.Context) error {
 		}
 		err := c.session.HandshakeContext(ctx)
 		if err == nil {
+			c.records.shaken.Store(0)
 			c.records.established.Store(true)
 			return
 		}
@@ -89,7 +90,11 @@ func (c *Conn) Read(b []byte) (int, error) {
 	if err := c.handshake(context.Background()); err != nil {
 		return 0, err
 	}
-	return c.session.Read(b)
+	n, err := c.session.Read(b)
+	if n > 0 {
+		c.records.shaken.Store(0)
+	}
+	return n, err
 }
 
 // CloseWrite says that nothing more will be written.

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// maxHandshakeBytes is above the size of any record.
 	maxHandshakeBytes = 32 << 10
 	// recordBytes is the most that one TLS record carries.
 	recordBytes = 16 << 10
@@ -33,22 +34,25 @@ var bursts = sync.Pool{New: func() any { return new(burst) }}
 type records struct {
 	net.Conn
 	established atomic.Bool
-	shaken      int // bytes read in the handshake
+	// shaken counts the bytes read in the handshake, and after it those since data last came of them.
+	shaken atomic.Int64
 
 	mu   sync.Mutex // guards held, which a Read adds to when it answers a key update
 	held []byte
 }
 
-// Read bounds a handshake, for whose messages crypto/tls would hold 256 KiB of a stranger's.
+// Read bounds handshake messages, of which crypto/tls would hold 256 KiB of a stranger's. It gathers
+// those that come after the handshake too, before it refuses them.
 func (r *records) Read(b []byte) (int, error) {
-	if r.established.Load() {
-		return r.Conn.Read(b)
-	}
-	if r.shaken == maxHandshakeBytes {
+	left := maxHandshakeBytes - int(r.shaken.Load())
+	if left <= 0 {
 		return 0, errLongHandshake
 	}
-	n, err := r.Conn.Read(b[:min(len(b), maxHandshakeBytes-r.shaken)])
-	r.shaken += n
+	if !r.established.Load() {
+		b = b[:min(len(b), left)]
+	}
+	n, err := r.Conn.Read(b)
+	r.shaken.Add(int64(n))
 	return n, err
 }
 
