@@ -27,6 +27,9 @@ func listen(c Config, credentials *pki.Credentials) (ls listeners, err error) {
 			ls.http, err = listenOn(c.HTTPListen, "--http-listen")
 		}
 	}
+	if err == nil {
+		err = ls.checkBound(c)
+	}
 	if err != nil {
 		ls.close()
 		return ls, err

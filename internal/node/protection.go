@@ -11,7 +11,7 @@ import (
 )
 
 // exposure returns what lies open to other machines, if anything. An address that does not resolve
-// is left for listen to report.
+// is left for listen, which reports it, or else checks what it has bound.
 func exposure(c Config) (open []string) {
 	for _, port := range []struct {
 		flag, address string
@@ -34,13 +34,30 @@ func exposure(c Config) (open []string) {
 	return open
 }
 
+// checkExposure fails if a port lies open, unless that is wanted.
+func checkExposure(c Config) error {
+	open := exposure(c)
+	if len(open) == 0 || c.Insecure {
+		return nil
+	}
+	return fmt.Errorf("refusing to listen unprotected beyond this machine: %s; "+
+		"`highwater-node certs` makes the files for --tls-dir, or give --insecure on a network that you trust", strings.Join(open, "; "))
+}
+
+// checkBound is checkExposure for the addresses that were taken. A name may have come to resolve
+// otherwise since the first check, as while a machine boots.
+func (ls listeners) checkBound(c Config) error {
+	c.Listen, c.PeerListen, c.HTTPListen = ls.client.Addr().String(), ls.peer.Addr().String(), ls.http.Addr().String()
+	return checkExposure(c)
+}
+
 // protect returns the node's credentials, or nil if it has no TLS. It runs before anything is made or opened.
 func protect(c Config) (*pki.Credentials, error) {
-	if open := strings.Join(exposure(c), "; "); open != "" && c.Insecure {
-		c.Logger.Warn("whoever reaches this node can read and change its data, as --insecure allows", "ports", open)
-	} else if open != "" {
-		return nil, fmt.Errorf("refusing to listen unprotected beyond this machine: %s; "+
-			"`highwater-node certs` makes the files for --tls-dir, or give --insecure on a network that you trust", open)
+	if err := checkExposure(c); err != nil {
+		return nil, err
+	}
+	if open := exposure(c); len(open) > 0 && c.Insecure {
+		c.Logger.Warn("whoever reaches this node can read and change its data, as --insecure allows", "ports", strings.Join(open, "; "))
 	}
 	if !c.TLS.Enabled() {
 		return nil, nil

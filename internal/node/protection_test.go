@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"net"
 	"strings"
 	"testing"
 
@@ -42,5 +43,28 @@ func TestWhatMayListenBeyondLoopback(t *testing.T) {
 		if warning := log.String(); err != nil || (credentials != nil) != c.tls || (warning == "") != (c.want == "") || !strings.Contains(warning, c.want) {
 			t.Errorf("%+v with --insecure: %v, and the log %q", c, err, warning)
 		}
+	}
+}
+
+// boundTo is a listener of which only the address is of use.
+type boundTo struct {
+	net.Listener
+	ip string
+}
+
+func (b boundTo) Addr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(b.ip), Port: 1} }
+
+func TestANameIsJudgedByWhereItLed(t *testing.T) {
+	config := Config{Listen: "localhost:1", PeerListen: "localhost:2", HTTPListen: "localhost:3"}
+	ls := listeners{boundTo{ip: "127.0.0.1"}, boundTo{ip: "::1"}, boundTo{ip: "127.0.0.1"}}
+	if err := ls.checkBound(config); err != nil {
+		t.Error(err)
+	}
+	ls.peer = boundTo{ip: "192.0.2.1"}
+	if err := ls.checkBound(config); err == nil || !strings.Contains(err.Error(), "--peer-listen 192.0.2.1:1 lacks TLS") {
+		t.Errorf("got %v", err)
+	}
+	if config.Insecure = true; ls.checkBound(config) != nil {
+		t.Error("--insecure does not hold")
 	}
 }
