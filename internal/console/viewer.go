@@ -43,9 +43,7 @@ func (v viewer) hidesGroup(name string) bool {
 	return !v.guard.Allowed(v.principal, access.Describe, access.Group(name))
 }
 
-func (v viewer) sees(s admin.Subject) bool {
-	return (s.Topic == "" || !v.hidesTopic(s.Topic)) && (s.Group == "" || !v.hidesGroup(s.Group))
-}
+func (v viewer) sees(s admin.Subject) bool { return monitor.Visible(v.guard, v.principal, s) }
 
 // without is slices.DeleteFunc, but leaves items as they are.
 func without[T any](items []T, hidden func(T) bool) []T {

@@ -8,7 +8,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"highwater/fsm/metadata"
 	"highwater/internal/access"
+	"highwater/internal/admin"
 )
 
 // as returns the answers of a fixture to alice, who has only some rights.
@@ -81,5 +83,15 @@ func TestARequestOfNobodyIsDenied(t *testing.T) {
 	f.as(t, map[access.Resource]access.Operation{access.Topic("orders"): access.All})
 	if answer := f.get("/api/v1/topics/orders/records"); answer.Code != http.StatusForbidden {
 		t.Errorf("got %d %s", answer.Code, answer.Body)
+	}
+}
+
+func TestAnAlertOnTheCoordinatorsKeepsItsWords(t *testing.T) {
+	f := newFixture()
+	f.as(t, nil)
+	about := admin.Subject{Topic: metadata.CoordinatorTopic}
+	v := viewer{f.node.Load().Guard, access.Principal{Name: "alice"}}
+	if got := v.clusterAlerts([]admin.Alert{{Subject: about, Worst: admin.Place{Subject: about}, Summary: "summary"}}); got[0].Summary != "summary" {
+		t.Errorf("got %+v", got)
 	}
 }

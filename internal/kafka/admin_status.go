@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"highwater/fsm/metadata"
 	"highwater/internal/access"
 	"highwater/internal/admin"
+	"highwater/internal/monitor"
 )
 
 func (s *Server) statusCalls() []adminCall {
@@ -40,10 +40,7 @@ func (s *Server) clusterStatus(_ context.Context, c call, _ *admin.Request, resp
 
 func (s *Server) checkHealth(ctx context.Context, c call, _ struct{}) (admin.Health, error) {
 	health, err := s.monitor.Health(ctx)
-	return health.Within(func(about admin.Subject) bool {
-		return (about.Topic == "" || about.Topic == metadata.CoordinatorTopic || c.sees(access.Topic(about.Topic))) &&
-			(about.Group == "" || c.sees(access.Group(about.Group)))
-	}), err
+	return health.Within(func(about admin.Subject) bool { return monitor.Visible(c.guard, c.principal, about) }), err
 }
 
 func (s *Server) maxBatchBytes(_ context.Context, c call, args admin.TopicArgs) (int, error) {
