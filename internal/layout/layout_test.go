@@ -66,17 +66,30 @@ func layerOf(pkg string) int {
 	return found
 }
 
+// walk visits the project's own files, by their path from the root.
+func walk(t *testing.T, visit func(name string) error) {
+	t.Helper()
+	err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case !entry.IsDir():
+			return visit(name)
+		case name != "." && entry.Name()[0] == '.', name == "bin", name == "dist", entry.Name() == "node_modules", entry.Name() == "testdata":
+			return fs.SkipDir
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // sources returns the imports of each Go file that is not a test, by its path from the root.
 func sources(t *testing.T) map[string][]string {
 	t.Helper()
-	tree, files := os.DirFS(root), map[string][]string{}
-	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		if entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules" || entry.Name() == "testdata") {
-			return fs.SkipDir
-		}
+	files := map[string][]string{}
+	walk(t, func(name string) error {
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
 			return nil
 		}
@@ -90,8 +103,8 @@ func sources(t *testing.T) map[string][]string {
 		}
 		return nil
 	})
-	if err != nil || len(files) == 0 {
-		t.Fatalf("found %d source files: %v", len(files), err)
+	if len(files) == 0 {
+		t.Fatal("found no source file")
 	}
 	return files
 }
