@@ -8,8 +8,8 @@ import (
 	"highwater/internal/wire"
 )
 
-// ErrBeyondHighWatermark is the outcome of a Trim that would remove what is not committed.
-var ErrBeyondHighWatermark = errors.New("the offset is beyond the high watermark")
+// errBeyondHighWatermark is the outcome of a Trim that would remove what is not committed.
+var errBeyondHighWatermark = errors.New("the offset is beyond the high watermark")
 
 // Trim moves the log start up to an offset. Each replica then deletes files in its own time.
 type Trim struct{ Before types.Offset }
@@ -22,7 +22,7 @@ func decodeTrim(r *wire.Reader) Command { return Trim{types.Offset(r.Int())} }
 
 func (c Trim) apply(s *State) error {
 	if c.Before > s.highWatermark {
-		return ErrBeyondHighWatermark
+		return errBeyondHighWatermark
 	}
 	s.logStart = max(s.logStart, c.Before)
 	s.epochs.forgetBefore(s.logStart)

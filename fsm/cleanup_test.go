@@ -21,7 +21,7 @@ func TestCleanupStaysBelowTheHighWatermarkAndSurvivesACheckpoint(t *testing.T) {
 		command Command
 		want    error
 	}{
-		{Trim{4}, nil}, {Trim{10}, ErrBeyondHighWatermark}, {Trim{1}, nil},
+		{Trim{4}, nil}, {Trim{10}, errBeyondHighWatermark}, {Trim{1}, nil},
 		{ExpireTombstones{99}, nil}, {ExpireTombstones{2}, nil}, {Place{5}, nil}, {Place{3}, nil}, {EndRestore{}, nil},
 	} {
 		decoded, err := DecodeCommand(EncodeCommand(step.command))

@@ -32,7 +32,7 @@ func (m *Mesh) Call(ctx context.Context, node types.NodeID, method Method, body 
 	return m.call(ctx, laneCalls, node, method, body)
 }
 
-// CallBulk is Call for a method that answers with log entries, up to MaxBulkBytes. No other call
+// CallBulk is Call for a method that answers with log entries, up to maxBulkBytes. No other call
 // waits behind them.
 func (m *Mesh) CallBulk(ctx context.Context, node types.NodeID, method Method, body []byte) ([]byte, error) {
 	return m.call(ctx, laneBulk, node, method, body)
@@ -42,8 +42,8 @@ func (m *Mesh) call(ctx context.Context, l lane, node types.NodeID, method Metho
 	if node == m.Self().Node {
 		return m.runHandler(ctx, node, method, body)
 	}
-	if len(body) > MaxCallBytes {
-		return nil, fmt.Errorf("call %s of %d bytes is above the limit of %d", method, len(body), MaxCallBytes)
+	if len(body) > maxCallBytes {
+		return nil, fmt.Errorf("call %s of %d bytes is above the limit of %d", method, len(body), maxCallBytes)
 	}
 	p, err := m.peer(node)
 	if err != nil {
@@ -80,9 +80,9 @@ func (m *Mesh) serveCall(ctx context.Context, from inboundKey, request []byte) (
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer, err := m.runHandler(ctx, from.node, method, body)
-	limit := MaxCallBytes
+	limit := maxCallBytes
 	if from.lane == laneBulk {
-		limit = MaxBulkBytes
+		limit = maxBulkBytes
 	}
 	if len(answer) > limit {
 		err = fmt.Errorf("answer of %d bytes is above the limit of %d", len(answer), limit)

@@ -115,19 +115,19 @@ const (
 )
 
 const (
-	// MaxCallBytes bounds the body of a call, and of its answer.
-	MaxCallBytes = 16 << 20
-	// MaxBulkBytes bounds the answer to a bulk call. It has room for the largest entry of a log.
-	MaxBulkBytes = 33 << 20
+	// maxCallBytes bounds the body of a call, and of its answer.
+	maxCallBytes = 16 << 20
+	// maxBulkBytes bounds the answer to a bulk call. It has room for the largest entry of a log.
+	maxBulkBytes = 33 << 20
 )
 
 // frameLimit bounds the body of a frame on the lane.
 func (l lane) frameLimit() int {
 	switch l {
 	case laneBulk:
-		return MaxBulkBytes + 1<<10
+		return maxBulkBytes + 1<<10
 	case laneCalls:
-		return MaxCallBytes + 1<<10
+		return maxCallBytes + 1<<10
 	default:
 		return 8 << 20 // a heartbeat for every partition that a cluster may have
 	}

@@ -14,8 +14,8 @@ import (
 var (
 	// ErrUnreachable means that the request was not sent.
 	ErrUnreachable = errors.New("the node cannot be reached")
-	// ErrNoAnswer means that the request may or may not have arrived.
-	ErrNoAnswer = errors.New("the node did not answer")
+	// errNoAnswer means that the request may or may not have arrived.
+	errNoAnswer = errors.New("the node did not answer")
 )
 
 const (
@@ -159,7 +159,7 @@ func (l *link) request(ctx context.Context, timeout time.Duration, kind frameKin
 	if errors.Is(cause, errSilent) && l.replies == repliesBefore {
 		c.cancel(fmt.Errorf("no answer for %v", timeout))
 	}
-	return nil, fmt.Errorf("%w: %w", ErrNoAnswer, cause)
+	return nil, fmt.Errorf("%w: %w", errNoAnswer, cause)
 }
 
 var (

@@ -40,8 +40,8 @@ func TestCalls(t *testing.T) {
 	}
 	for want, body := range map[string][]byte{
 		"nothing to echo":   nil,
-		"call echo of":      make([]byte, MaxCallBytes+1),
-		"node 2: answer of": make([]byte, MaxCallBytes),
+		"call echo of":      make([]byte, maxCallBytes+1),
+		"node 2: answer of": make([]byte, maxCallBytes),
 	} {
 		if _, err := a.Call(ctx, 2, "echo", body); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want %q", err, want)

@@ -154,15 +154,15 @@ func (e *Endpoint) notePulse(m types.Member, term types.Term, p pulse, asked tim
 	}
 }
 
-// ErrUnconfirmed means that a majority did not vouch for a leader.
-var ErrUnconfirmed = errors.New("a majority of the replicas did not confirm this leader")
+// errUnconfirmed means that a majority did not vouch for a leader.
+var errUnconfirmed = errors.New("a majority of the replicas did not confirm this leader")
 
 // Confirm returns nil only if no later term had a leader when it was called. It asks the voters
 // for their terms, in messages sent after the call. Raft's VerifyLeader cannot promise that, as it
 // also counts answers to heartbeats that were already on their way.
 func (e *Endpoint) Confirm(ctx context.Context, term types.Term, voters []types.Member) error {
 	if e.ctx.Err() != nil {
-		return ErrUnconfirmed
+		return errUnconfirmed
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -179,7 +179,7 @@ func (e *Endpoint) Confirm(ctx context.Context, term types.Term, voters []types.
 			}
 		}
 	}
-	return ErrUnconfirmed
+	return errUnconfirmed
 }
 
 func (e *Endpoint) vouches(ctx context.Context, voter types.Member, term types.Term) bool {

@@ -140,7 +140,7 @@ func TestConfirmNeedsAMajorityInTheTerm(t *testing.T) {
 	must(t, p.leader.Confirm(testContext(t), 5, voters))
 	for name, r := range map[string]*fakeRaft{"the follower": p.follower, "the leader": p.leader} {
 		r.currentTerm.Store(6)
-		if err := p.leader.Confirm(testContext(t), 5, voters); !errors.Is(err, ErrUnconfirmed) {
+		if err := p.leader.Confirm(testContext(t), 5, voters); !errors.Is(err, errUnconfirmed) {
 			t.Errorf("with %s in a later term: %v", name, err)
 		}
 		r.currentTerm.Store(5)

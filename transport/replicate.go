@@ -77,7 +77,7 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 }
 
 func isAway(err error) bool {
-	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNoAnswer) || errors.Is(err, errNoReplica)
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, errNoAnswer) || errors.Is(err, errNoReplica)
 }
 
 // shorten cuts the append to the byte limit, and returns its size. It must change the caller's

@@ -43,7 +43,7 @@ func (m *Mesh) Visit(ctx context.Context, address string, question []byte) (Iden
 		_, answer, err = readFrame(c, kindReply, maxVisitBytes)
 	}
 	if err != nil {
-		return Identity{}, nil, fmt.Errorf("node %d at %s: %w", other.Node, address, ErrNoAnswer)
+		return Identity{}, nil, fmt.Errorf("node %d at %s: %w", other.Node, address, errNoAnswer)
 	}
 	return other.Identity, answer, nil
 }

@@ -10,7 +10,7 @@ import (
 func TestAVisitNeedsNoClusterAndDisturbsNoPeer(t *testing.T) {
 	host, peer, visitor := newMesh(t, 1, "c"), newMesh(t, 2, "c"), newMesh(t, 2, "")
 	address := host.Self().PeerAddress
-	if _, _, err := visitor.Visit(testContext(t), address, nil); !errors.Is(err, ErrNoAnswer) {
+	if _, _, err := visitor.Visit(testContext(t), address, nil); !errors.Is(err, errNoAnswer) {
 		t.Fatalf("before there is a reception: %v", err)
 	}
 	connect(t, peer, host)
@@ -22,7 +22,7 @@ func TestAVisitNeedsNoClusterAndDisturbsNoPeer(t *testing.T) {
 	if err != nil || who.Cluster != "c" || string(answer) != "node 2 asks why" {
 		t.Fatalf("got %q from %+v, %v", answer, who, err)
 	}
-	if _, _, err := visitor.Visit(testContext(t), address, make([]byte, maxVisitBytes+1)); !errors.Is(err, ErrNoAnswer) {
+	if _, _, err := visitor.Visit(testContext(t), address, make([]byte, maxVisitBytes+1)); !errors.Is(err, errNoAnswer) {
 		t.Errorf("a question above the limit: %v", err)
 	}
 	select {

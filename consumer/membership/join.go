@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// MaxProtocols is how many assignment protocols one member may offer.
-const MaxProtocols = 32
+// maxProtocols is how many assignment protocols one member may offer.
+const maxProtocols = 32
 
 // JoinRequest asks to enter a group, or its next generation. The group keeps the byte slices.
 type JoinRequest struct {
@@ -91,7 +91,7 @@ func (g *Group) join(now time.Time, r *JoinRequest, reply func(JoinResult)) erro
 
 // compatible reports whether the group would still have a protocol that all members support.
 func (g *Group) compatible(r *JoinRequest) bool {
-	if r.ProtocolType == "" || len(r.Protocols) > MaxProtocols {
+	if r.ProtocolType == "" || len(r.Protocols) > maxProtocols {
 		return false
 	}
 	if len(g.members) > 0 && r.ProtocolType != g.protocolType {

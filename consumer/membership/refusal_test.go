@@ -20,7 +20,7 @@ func TestABadJoinIsRefusedAndDisturbsNobody(t *testing.T) {
 		"no group type":      {func(r *JoinRequest) { r.ProtocolType = "" }, ErrInconsistentProtocol},
 		"no protocols":       {func(r *JoinRequest) { r.Protocols = nil }, ErrInconsistentProtocol},
 		"no common protocol": {func(r *JoinRequest) { r.Protocols[0].Name = "sticky" }, ErrInconsistentProtocol},
-		"too many protocols": {func(r *JoinRequest) { r.Protocols = slices.Repeat(r.Protocols, MaxProtocols+1) }, ErrInconsistentProtocol},
+		"too many protocols": {func(r *JoinRequest) { r.Protocols = slices.Repeat(r.Protocols, maxProtocols+1) }, ErrInconsistentProtocol},
 		"huge subscription":  {func(r *JoinRequest) { r.Protocols[0].Metadata = make([]byte, 1<<20) }, ErrGroupFull},
 	} {
 		t.Run(name, func(t *testing.T) {

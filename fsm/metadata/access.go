@@ -10,9 +10,9 @@ import (
 
 // Limits on the records of access. Every node saves them all at each change to the metadata.
 const (
-	MaxUsers  = 5_000
+	maxUsers  = 5_000
 	MaxRules  = 20_000
-	MaxQuotas = 5_000
+	maxQuotas = 5_000
 )
 
 // AlterAccess changes users, rules and quotas, all or none.
@@ -50,7 +50,7 @@ func (c *AlterAccess) apply(before *access.Policy) (*access.Policy, error) {
 	rules, rulesErr := alterRules(before.Rules, c.AddRules, c.DeleteRules)
 	quotas, quotasErr := alterQuotas(before.Quotas, c.Quotas)
 	if err := cmp.Or(usersErr, rulesErr, quotasErr,
-		checkCount("users", len(users), MaxUsers), checkCount("rules", len(rules), MaxRules), checkCount("quotas", len(quotas), MaxQuotas),
+		checkCount("users", len(users), maxUsers), checkCount("rules", len(rules), MaxRules), checkCount("quotas", len(quotas), maxQuotas),
 	); err != nil {
 		return nil, err
 	}

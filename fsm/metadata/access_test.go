@@ -63,7 +63,7 @@ func TestTheLifeOfUsersRulesAndQuotas(t *testing.T) {
 
 func TestRefusedChangesToAccess(t *testing.T) {
 	var full AlterAccess
-	for i := range max(MaxUsers, MaxRules, MaxQuotas) {
+	for i := range max(maxUsers, MaxRules, maxQuotas) {
 		name := fmt.Sprintf("%05d", i)
 		full.Users = append(full.Users, AlterUser{Name: name, Set: credentialFor(access.SCRAMSHA256, "a")})
 		full.AddRules = append(full.AddRules, mayRead(name))
@@ -78,10 +78,10 @@ func TestRefusedChangesToAccess(t *testing.T) {
 		"a malformed rule":     {AlterAccess{AddRules: []access.Rule{mayRead("a"), mayRead("")}}, ErrInvalidAccess},
 		"a negative rate":      {AlterAccess{Quotas: []AlterQuota{{FetchRate: new(int64(-1))}}}, ErrInvalidAccess},
 		"a quota for no name":  {AlterAccess{Quotas: []AlterQuota{{User: "\n"}}}, ErrInvalidAccess},
-		"a user too many":      {AlterAccess{Users: full.Users[:MaxUsers+1]}, ErrAccessLimit},
+		"a user too many":      {AlterAccess{Users: full.Users[:maxUsers+1]}, ErrAccessLimit},
 		"a rule too many":      {AlterAccess{AddRules: append(full.AddRules[:MaxRules:MaxRules], mayRead("more"))}, ErrAccessLimit},
-		"a quota too many":     {AlterAccess{Quotas: full.Quotas[:MaxQuotas+1]}, ErrAccessLimit},
-		"just enough":          {AlterAccess{Users: full.Users[:MaxUsers], AddRules: full.AddRules[:MaxRules], Quotas: full.Quotas[:MaxQuotas]}, nil},
+		"a quota too many":     {AlterAccess{Quotas: full.Quotas[:maxQuotas+1]}, ErrAccessLimit},
+		"just enough":          {AlterAccess{Users: full.Users[:maxUsers], AddRules: full.AddRules[:MaxRules], Quotas: full.Quotas[:maxQuotas]}, nil},
 	} {
 		if _, err := NewState().Apply(Command{AlterAccess: &c.change}); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)

@@ -11,7 +11,7 @@ import (
 // Limits on partitions. Each costs every one of its nodes memory, goroutines and open files.
 const (
 	MaxTopicPartitions   = 10_000
-	MaxClusterPartitions = 100_000
+	maxClusterPartitions = 100_000
 )
 
 // Command is one change to the State. Exactly one field is set.
@@ -245,9 +245,9 @@ func (s *State) CheckGrowth(from, to int) error {
 		return Refuse(ErrInvalidPartitions, "the topic has %d partitions, and that number can only grow; %d is not more", from, to)
 	case to > MaxTopicPartitions:
 		return Refuse(ErrInvalidPartitions, "a topic can have at most %d partitions, not %d", MaxTopicPartitions, to)
-	case s.partitions+to-from > MaxClusterPartitions:
+	case s.partitions+to-from > maxClusterPartitions:
 		return Refuse(ErrInvalidPartitions, "the cluster has %d partitions, and %d more would pass its limit of %d",
-			s.partitions, to-from, MaxClusterPartitions)
+			s.partitions, to-from, maxClusterPartitions)
 	}
 	return nil
 }

@@ -12,8 +12,8 @@ import (
 	"highwater/internal/types"
 )
 
-// UseDefault leaves a partition count or replication factor to the node's settings.
-const UseDefault = -1
+// useDefault leaves a partition count or replication factor to the node's settings.
+const useDefault = -1
 
 const (
 	defaultReplicationFactor = 3
@@ -76,10 +76,10 @@ func checkAssignment(state *metadata.State, first int, assignment [][]types.Node
 }
 
 func (c *Cluster) placeNew(state *metadata.State, spec TopicSpec) ([][]types.NodeID, error) {
-	if spec.Partitions == UseDefault {
+	if spec.Partitions == useDefault {
 		spec.Partitions = c.settings.NumPartitions
 	}
-	if spec.ReplicationFactor == UseDefault {
+	if spec.ReplicationFactor == useDefault {
 		spec.ReplicationFactor = cmp.Or(c.settings.DefaultReplicationFactor, min(defaultReplicationFactor, state.ActiveNodes()))
 	}
 	if err := state.CheckGrowth(0, spec.Partitions); err != nil {

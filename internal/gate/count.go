@@ -9,7 +9,7 @@ import (
 
 // The refusals of a Count.
 var (
-	ErrFull        = errors.New("there are too many connections")
+	errFull        = errors.New("there are too many connections")
 	ErrAddressFull = errors.New("there are too many connections from its address")
 )
 
@@ -49,7 +49,7 @@ func (n *Count) Add(c net.Conn) error {
 	defer n.mu.Unlock()
 	switch {
 	case n.open >= n.limit:
-		return ErrFull
+		return errFull
 	case n.byAddress[address] >= n.addressLimit:
 		return ErrAddressFull
 	}

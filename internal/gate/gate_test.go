@@ -37,7 +37,7 @@ func TestACountRefusesPastEitherLimit(t *testing.T) {
 	add("::ffff:"+hostA, nil)
 	add(hostA, ErrAddressFull)
 	add(hostB, nil)
-	add(hostB, ErrFull)
+	add(hostB, errFull)
 	n.Remove(&caller{ip: hostB})
 	if n.Open() != 2 || len(n.byAddress) != 1 {
 		t.Fatalf("%d connections are left, of %v", n.Open(), n.byAddress)

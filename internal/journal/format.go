@@ -27,8 +27,8 @@ var (
 
 	// ErrDamaged means that the journal cannot tell which logs have lost writes.
 	ErrDamaged = errors.New("the journal is damaged")
-	// ErrNewerFormat means that a later release has written the journal.
-	ErrNewerFormat = errors.New("the journal was written by a newer release")
+	// errNewerFormat means that a later release has written the journal.
+	errNewerFormat = errors.New("the journal was written by a newer release")
 )
 
 func checksum(b []byte) uint32       { return crc32.Checksum(b, castagnoli) }
@@ -62,7 +62,7 @@ func decodeHead(b []byte) (head, error) {
 		return head{}, ErrDamaged
 	}
 	if version := le.Uint32(b[len(magic):]); version != formatVersion {
-		return head{}, fmt.Errorf("%w (format %d)", ErrNewerFormat, version)
+		return head{}, fmt.Errorf("%w (format %d)", errNewerFormat, version)
 	}
 	h := head{salt: le.Uint32(b[12:]), start: place(le.Uint64(b[16:])), size: place(le.Uint32(b[24:])) * blockSize}
 	if !endsWithChecksum(b[:headSize]) || h.start < 0 || h.start > math.MaxInt64/2 {

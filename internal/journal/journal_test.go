@@ -208,7 +208,7 @@ func TestDamageIsToldFromATornCommit(t *testing.T) {
 		t.Errorf("a file that has lost its end: %v", err)
 	}
 	copy(whole, appendChecksum(le.AppendUint32([]byte(magic), formatVersion+1)))
-	if _, err := read(t, whole); !errors.Is(err, ErrNewerFormat) {
+	if _, err := read(t, whole); !errors.Is(err, errNewerFormat) {
 		t.Errorf("a newer format: %v", err)
 	}
 }
@@ -221,7 +221,7 @@ func FuzzRead(f *testing.F) {
 		copy(file, first)
 		copy(file[ringStart:], ring)
 		c, err := read(t, file)
-		if err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewerFormat) {
+		if err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, errNewerFormat) {
 			t.Fatal(err)
 		}
 		for _, r := range c.Streams["a"] {

@@ -47,7 +47,7 @@ func (c *Contents) readHead(f vfs.File) error {
 	first, firstErr := decodeHead(b)
 	second, secondErr := decodeHead(b[blockSize:])
 	switch c.head = first; {
-	case errors.Is(firstErr, ErrNewerFormat):
+	case errors.Is(firstErr, errNewerFormat):
 		return firstErr
 	case firstErr != nil && secondErr != nil:
 		return fmt.Errorf("%w: neither copy of its head is intact", secondErr)

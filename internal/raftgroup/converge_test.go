@@ -63,7 +63,7 @@ func TestConvergingKeepsTheMajorityAndTheCopies(t *testing.T) {
 				goal.Voters[i].Generation++
 			}
 		}
-		if m.goodVoters() < m.Majority() {
+		if m.goodVoters() < m.majority() {
 			return
 		}
 		least := min(m.goodVoters(), len(goal.Voters))
@@ -81,7 +81,7 @@ func TestConvergingKeepsTheMajorityAndTheCopies(t *testing.T) {
 			case step.Action == Promote && !m.good(step.Member), step.Action == Remove && step.Member == m.leader:
 				t.Fatalf("it takes %+v", step)
 			}
-			if m.take(step, goal); m.goodVoters() < max(least, m.Majority()) {
+			if m.take(step, goal); m.goodVoters() < max(least, m.majority()) {
 				t.Fatalf("%+v leaves %d good voters in %+v", step, m.goodVoters(), m.Roster)
 			}
 		}

@@ -34,7 +34,7 @@ func (g *Group) majorityOf(passes func(types.Member) bool) bool {
 			count++
 		}
 	}
-	return count >= roster.Majority()
+	return count >= roster.majority()
 }
 
 func (h *host) Withholds(to types.Member, req *raft.AppendEntriesRequest) bool {

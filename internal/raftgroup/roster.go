@@ -21,8 +21,8 @@ func (r *Roster) Has(m types.Member) bool {
 	return slices.Contains(r.Voters, m) || slices.Contains(r.Learners, m)
 }
 
-// Majority returns how many voters it takes to commit.
-func (r *Roster) Majority() int { return len(r.Voters)/2 + 1 }
+// majority returns how many voters it takes to commit.
+func (r *Roster) majority() int { return len(r.Voters)/2 + 1 }
 
 func serverID(m types.Member) raft.ServerID           { return raft.ServerID(m.String()) }
 func serverAddress(m types.Member) raft.ServerAddress { return raft.ServerAddress(m.String()) }

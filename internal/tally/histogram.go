@@ -22,10 +22,10 @@ type Histogram struct {
 }
 
 // Since counts the time that has passed since start.
-func (h *Histogram) Since(start time.Time) { h.Observe(time.Since(start)) }
+func (h *Histogram) Since(start time.Time) { h.observe(time.Since(start)) }
 
-// Observe counts one duration.
-func (h *Histogram) Observe(d time.Duration) {
+// observe counts one duration.
+func (h *Histogram) observe(d time.Duration) {
 	i := 0
 	for i < len(bounds) && d > bounds[i] {
 		i++

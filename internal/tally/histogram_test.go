@@ -8,7 +8,7 @@ import (
 func TestADurationCountsTowardEveryBoundThatItDoesNotExceed(t *testing.T) {
 	var h Histogram
 	for _, d := range []time.Duration{-time.Second, time.Millisecond, time.Millisecond + 1, time.Hour} {
-		h.Observe(d)
+		h.observe(d)
 	}
 	got := h.Read()
 	if got.Count != 4 || got.Sum != 3600.002 {
@@ -25,7 +25,7 @@ func TestTheSumHoldsMoreThanADuration(t *testing.T) {
 	const century = 100 * 365 * 24 * time.Hour
 	var h Histogram
 	for range 10 {
-		h.Observe(century)
+		h.observe(century)
 	}
 	if got := h.Read().Sum; got != 10*century.Seconds() {
 		t.Errorf("the sum of ten centuries is %v s", got)

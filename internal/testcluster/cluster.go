@@ -67,8 +67,8 @@ func New(t testing.TB, opts ...Option) *Cluster {
 	for _, apply := range opts {
 		apply(&o)
 	}
-	if o.nodes < 1 || o.nodes > MaxNodes {
-		t.Fatalf("testcluster: a cluster has 1 to %d nodes, not %d", MaxNodes, o.nodes)
+	if o.nodes < 1 || o.nodes > maxNodes {
+		t.Fatalf("testcluster: a cluster has 1 to %d nodes, not %d", maxNodes, o.nodes)
 	}
 
 	c := &Cluster{t: t, options: o, dir: t.TempDir(), port: Ports(t)}
@@ -88,8 +88,8 @@ func New(t testing.TB, opts ...Option) *Cluster {
 func (c *Cluster) layOut() *Node {
 	c.t.Helper()
 	i := len(c.nodes)
-	if i == MaxNodes {
-		c.t.Fatalf("testcluster: a cluster has at most %d nodes, removed ones included", MaxNodes)
+	if i == maxNodes {
+		c.t.Fatalf("testcluster: a cluster has at most %d nodes, removed ones included", maxNodes)
 	}
 	n := &Node{
 		ID:       types.NodeID(i + 1),

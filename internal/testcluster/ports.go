@@ -18,11 +18,11 @@ const (
 	peerPortOffset = 100
 	httpPortOffset = 200
 
-	// MaxNodes is the most nodes that one block of ports serves.
-	MaxNodes = blockWidth - 1
+	// maxNodes is the most nodes that one block of ports serves.
+	maxNodes = blockWidth - 1
 )
 
-// Ports reserves loopback ports until the test ends, and returns the first. The test has MaxNodes
+// Ports reserves loopback ports until the test ends, and returns the first. The test has maxNodes
 // ports from there, and the same 100 and 200 above.
 func Ports(t testing.TB) int {
 	t.Helper()
@@ -30,7 +30,7 @@ func Ports(t testing.TB) int {
 	for _, block := range rand.Perm(blocks) {
 		first := lowestPort + block/perHundred*3*peerPortOffset + block%perHundred*blockWidth
 		// Listening on the block's last port locks it against all other test processes.
-		lock, err := net.Listen("tcp", Address(first+MaxNodes))
+		lock, err := net.Listen("tcp", Address(first+maxNodes))
 		if err != nil {
 			continue
 		}
@@ -47,7 +47,7 @@ func Ports(t testing.TB) int {
 func Address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 func blockIsFree(first int) bool {
-	for port := first; port < first+MaxNodes; port++ {
+	for port := first; port < first+maxNodes; port++ {
 		if !isFree(port) || !isFree(port+peerPortOffset) || !isFree(port+httpPortOffset) {
 			return false
 		}

@@ -11,7 +11,7 @@ func TestReservedPortsDoNotOverlap(t *testing.T) {
 	taken := map[int]bool{}
 	for range 40 {
 		first := Ports(t)
-		for port := first; port < first+MaxNodes; port++ {
+		for port := first; port < first+maxNodes; port++ {
 			for _, port := range []int{port, port + peerPortOffset, port + httpPortOffset} {
 				if taken[port] || port >= 32768 {
 					t.Fatalf("port %d is given twice, or lies where the kernel picks ports", port)

@@ -84,8 +84,8 @@ func (f *directFile) WriteAt(position int64, buffers ...[]byte) error {
 		return f.writeCached(position, buffers)
 	}
 	rest := slices.Clone(buffers)
-	at, end := position, (position+int64(size))&^(Alignment-1)
-	if head := make([]byte, -position&(Alignment-1)); len(head) > 0 {
+	at, end := position, (position+int64(size))&^(alignment-1)
+	if head := make([]byte, -position&(alignment-1)); len(head) > 0 {
 		rest, at = gather(head, rest), at+int64(len(head))
 		if err := f.writeCached(position, [][]byte{head}); err != nil {
 			return err
@@ -125,8 +125,8 @@ func (f *directFile) ReadAt(into []byte, position int64) (n int, err error) {
 		err = f.directly(func(stage []byte) error {
 			for n < len(into) {
 				at := position + int64(n)
-				skipped := int(at & (Alignment - 1))
-				chunk := stage[:min(len(stage), (skipped+len(into)-n+Alignment-1)&^(Alignment-1))]
+				skipped := int(at & (alignment - 1))
+				chunk := stage[:min(len(stage), (skipped+len(into)-n+alignment-1)&^(alignment-1))]
 				var got int
 				if err := f.call("read", func(fd int) (err error) { got, err = unix.Pread(fd, chunk, at-int64(skipped)); return err }); err != nil {
 					return err

@@ -147,7 +147,7 @@ func TestWhatCompactionHasSettledOutlastsALostMarker(t *testing.T) {
 
 		contrary := batch.Marker{ProducerID: 1, Commit: !outcome}.Batch(0)
 		contrary.Assign(1, 1)
-		lagging.ApplyBatch(fsm.Position{Index: 2, Term: 1}, contrary)
+		lagging.ApplyBatch(types.Position{Index: 2, Term: 1}, contrary)
 		hidden, visible := abortedBefore(Scope{Aborted: lagging.Aborted()}, 2), false
 		for _, e := range f.entries() {
 			if b := batch.Batch(e.Data); e.Kind == seglog.KindRecords && !b.Control() && b.RecordCount() > 0 && !hidden.has(b) {

@@ -379,7 +379,7 @@ func TestNewerFormatIsNoDamage(t *testing.T) {
 	for name, f := range cases {
 		_, openErr := Open(testDir, tiny(f.mount(t)))
 		_, _, scanErr := scanAll(f.mount(t), testDir)
-		if !errors.Is(openErr, ErrNewerFormat) || !errors.Is(scanErr, ErrNewerFormat) {
+		if !errors.Is(openErr, errNewerFormat) || !errors.Is(scanErr, errNewerFormat) {
 			t.Errorf("%s: Open gave %v, and Scan %v", name, openErr, scanErr)
 		}
 	}

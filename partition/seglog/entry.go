@@ -81,8 +81,8 @@ var (
 	ErrNotFound = errors.New("no such entry in the log")
 	// ErrClosed reports a call after Close.
 	ErrClosed = errors.New("the log is closed")
-	// ErrNewerFormat reports an intact file that only a later release can read.
-	ErrNewerFormat = errors.New("written by a newer version of Highwater; upgrade this binary")
+	// errNewerFormat reports an intact file that only a later release can read.
+	errNewerFormat = errors.New("written by a newer version of Highwater; upgrade this binary")
 	// ErrPoisoned wraps the failure of a write or a sync. The log takes no more changes until it
 	// is opened again, and has dropped what was not synced.
 	ErrPoisoned = errors.New("the log stopped after a disk error")

@@ -57,7 +57,7 @@ func checkPreamble(magic string, b []byte) error {
 	case !endsWithChecksum(b[:preambleSize]):
 		return errChecksum
 	case le.Uint32(b[len(magic):]) != formatVersion:
-		return fmt.Errorf("format %d: %w", le.Uint32(b[len(magic):]), ErrNewerFormat)
+		return fmt.Errorf("format %d: %w", le.Uint32(b[len(magic):]), errNewerFormat)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func blame(path string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, ErrNewerFormat):
+	case errors.Is(err, errNewerFormat):
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return corrupt(path, 0, "%v", err)

@@ -126,7 +126,7 @@ func fuzzFile(f *testing.F, intact files, name string, mend func([]byte), check 
 		found, report, scanErr := scanAll(fs, testDir)
 		l, err := Open(testDir, tiny(fs))
 		switch {
-		case errors.Is(err, ErrNewerFormat) && errors.Is(scanErr, ErrNewerFormat):
+		case errors.Is(err, errNewerFormat) && errors.Is(scanErr, errNewerFormat):
 		case isCorrupt(err) && report.Damage != nil:
 		case err != nil || report.Damage != nil:
 			t.Fatalf("Open gave %v, and Scan %+v, %v", err, report, scanErr)

@@ -41,7 +41,7 @@ func decodeFrame(b []byte, salt uint32, position int64) (frame, error) {
 		return frame{}, errChecksum
 	}
 	if !Kind(tag).known() && Kind(tag) != kindGap || tag>>8 != 0 || size > MaxEntryBytes {
-		return frame{}, fmt.Errorf("a frame of type %#x and %d bytes: %w", tag, size, ErrNewerFormat)
+		return frame{}, fmt.Errorf("a frame of type %#x and %d bytes: %w", tag, size, errNewerFormat)
 	}
 	return frame{
 		Header: Header{

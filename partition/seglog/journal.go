@@ -35,7 +35,7 @@ func (e extent) encode() []byte {
 
 func decodeExtent(note []byte) (extent, error) {
 	if len(note) != extentSize {
-		return extent{}, fmt.Errorf("a note of %d bytes in the journal: %w", len(note), ErrNewerFormat)
+		return extent{}, fmt.Errorf("a note of %d bytes in the journal: %w", len(note), errNewerFormat)
 	}
 	r := fields(note)
 	return extent{

@@ -113,7 +113,7 @@ func (s *segment) salvageHeader(f vfs.File) (*segmentHeader, *CorruptError, erro
 	}
 	b = b[:n]
 	h, err := decodeSegmentHeader(b)
-	if errors.Is(err, ErrNewerFormat) {
+	if errors.Is(err, errNewerFormat) {
 		return nil, nil, blame(path, err)
 	}
 	known := s.header.Load()

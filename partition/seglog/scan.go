@@ -52,7 +52,7 @@ type TornTail struct {
 // and hands each intact entry to visit, in order. After damage it goes on with the next segment.
 // It changes nothing. On a log in use, it may take a write for a torn tail, or a truncation for damage.
 //
-// Damage is in the report. The error is visit's, an I/O error, or ErrNewerFormat.
+// Damage is in the report. The error is visit's, an I/O error, or errNewerFormat.
 func Scan(fs vfs.FS, path string, visit func(Stored) error) (Report, error) {
 	return scan(fs, path, defaultIndexInterval, visit)
 }

@@ -57,7 +57,7 @@ func decodeSegmentHeader(b []byte) (segmentHeader, error) {
 	}
 	flags := r.uint32()
 	if flags&^flagSparse != 0 {
-		return segmentHeader{}, fmt.Errorf("segment flags %#x: %w", flags, ErrNewerFormat)
+		return segmentHeader{}, fmt.Errorf("segment flags %#x: %w", flags, errNewerFormat)
 	}
 	h.sparse, h.salt = flags == flagSparse, r.uint32()
 	return h, nil

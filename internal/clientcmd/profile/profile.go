@@ -26,8 +26,8 @@ type File struct {
 	Profiles map[string]Profile `json:"profiles"`
 }
 
-// Path returns where the profiles are kept.
-func Path() (string, error) {
+// locate returns where the profiles are kept.
+func locate() (string, error) {
 	if path := os.Getenv("HIGHWATER_PROFILE_FILE"); path != "" {
 		return path, nil
 	}
@@ -41,7 +41,7 @@ func Path() (string, error) {
 // Load reads the profiles. A user without a file, or without a home, has none.
 func Load() (*File, error) {
 	var data []byte
-	path, err := Path()
+	path, err := locate()
 	if err == nil {
 		if data, err = textfile.Read(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("cannot read the profiles: %w", err)
@@ -82,7 +82,7 @@ func withLine(data []byte, err error) error {
 
 // Save replaces the file in one step.
 func (f *File) Save() error {
-	path, err := Path()
+	path, err := locate()
 	if err != nil {
 		return err
 	}

@@ -38,19 +38,19 @@ func Template(layout string) (Format, error) {
 func ForTerminal(format Format, keepNewlines bool) Format {
 	return func(dst []byte, r *kgo.Record) []byte {
 		safe := *r
-		safe.Key = AppendEscaped(nil, r.Key, keepNewlines)
-		safe.Value = AppendEscaped(nil, r.Value, keepNewlines)
+		safe.Key = appendEscaped(nil, r.Key, keepNewlines)
+		safe.Value = appendEscaped(nil, r.Value, keepNewlines)
 		safe.Headers = make([]kgo.RecordHeader, len(r.Headers))
 		for i, h := range r.Headers {
-			safe.Headers[i].Key = string(AppendEscaped(nil, []byte(h.Key), keepNewlines))
-			safe.Headers[i].Value = AppendEscaped(nil, h.Value, keepNewlines)
+			safe.Headers[i].Key = string(appendEscaped(nil, []byte(h.Key), keepNewlines))
+			safe.Headers[i].Value = appendEscaped(nil, h.Value, keepNewlines)
 		}
 		return format(dst, &safe)
 	}
 }
 
-// AppendEscaped appends text with control characters and invalid UTF-8 written as in Go. Tabs stay.
-func AppendEscaped(dst, text []byte, keepNewlines bool) []byte {
+// appendEscaped appends text with control characters and invalid UTF-8 written as in Go. Tabs stay.
+func appendEscaped(dst, text []byte, keepNewlines bool) []byte {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
 		switch {

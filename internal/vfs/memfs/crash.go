@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// SectorSize is the aligned unit of a write that a crash keeps or loses whole.
+// sectorSize is the aligned unit of a write that a crash keeps or loses whole.
 // It is far below a real disk's, so that small tests tear everything.
-const SectorSize = 32
+const sectorSize = 32
 
 // node is a file or a directory, as readers see it and as the disk holds it.
 type node struct {
@@ -146,7 +146,7 @@ func (c crash) survivingData(n *node) []byte {
 			data = c.growBlindly(data, ch.position+len(ch.data))
 		}
 		for position, rest := ch.position, ch.data; len(rest) > 0; {
-			size := min(len(rest), SectorSize-position%SectorSize)
+			size := min(len(rest), sectorSize-position%sectorSize)
 			if survives() {
 				data = change{kind: write, position: position, data: rest[:size]}.applyTo(data)
 			}

@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 
 func sectors(letters string) (b []byte) {
 	for _, letter := range []byte(letters) {
-		b = append(b, bytes.Repeat([]byte{letter}, SectorSize)...)
+		b = append(b, bytes.Repeat([]byte{letter}, sectorSize)...)
 	}
 	return b
 }
@@ -32,9 +32,9 @@ func contents(t *testing.T) func(*FS) string {
 	return func(m *FS) (letters string) {
 		data, err := vfs.ReadFile(m, "f")
 		must(t, err)
-		for sector := range slices.Chunk(data, SectorSize) {
+		for sector := range slices.Chunk(data, sectorSize) {
 			switch {
-			case bytes.Count(sector, sector[:1]) != SectorSize:
+			case bytes.Count(sector, sector[:1]) != sectorSize:
 				letters += "?"
 			case sector[0] == 0:
 				letters += "0"
@@ -72,7 +72,7 @@ func withSyncedFile(t *testing.T, letters string) (*FS, vfs.File) {
 
 func TestUnsyncedSectorsSurviveInAnyOrder(t *testing.T) {
 	m, f := withSyncedFile(t, "a")
-	must(t, f.WriteAt(SectorSize, sectors("bc")))
+	must(t, f.WriteAt(sectorSize, sectors("bc")))
 	wantOutcomes(t, m, contents(t), "a", "ab", "abc", "a0c", "ab0", "a00", "a?c", "ab?", "a??")
 	must(t, f.Sync())
 	wantOutcomes(t, m, contents(t), "abc")
@@ -80,14 +80,14 @@ func TestUnsyncedSectorsSurviveInAnyOrder(t *testing.T) {
 
 func TestUnsyncedTruncationMayBeLostUnderALaterWrite(t *testing.T) {
 	m, f := withSyncedFile(t, "abc")
-	must(t, f.Truncate(SectorSize))
+	must(t, f.Truncate(sectorSize))
 	must(t, f.WriteAt(0, sectors("x")))
 	wantOutcomes(t, m, contents(t), "abc", "xbc", "a", "x")
 }
 
 func TestWriteOfAFailedSyncStaysReadableButIsNeverWritten(t *testing.T) {
 	m, f := withSyncedFile(t, "a")
-	must(t, f.WriteAt(SectorSize, sectors("b")))
+	must(t, f.WriteAt(sectorSize, sectors("b")))
 	m.SetHook(func(Op) error { return syscall.EIO })
 	if err := f.Sync(); !errors.Is(err, syscall.EIO) {
 		t.Fatalf("Sync: %v", err)
