@@ -15,7 +15,8 @@ func (s *Server) statusCalls() []adminCall {
 		{admin.DescribeCluster, needs{cluster: access.Describe}, s.clusterStatus},
 		serveCall(admin.CheckHealth, needs{cluster: access.Describe}, s.checkHealth),
 		serveCall(admin.MaxBatchBytes, needs{topic: access.Write}, s.maxBatchBytes),
-		serveCall(admin.ConfirmTopics, anyUser, s.confirmTopics).within(lookupTimeout), // who gets only what it may describe
+		// Each confirmation is a write to the metadata log, so it is not for just any user.
+		serveCall(admin.ConfirmTopics, needs{cluster: access.Describe}, s.confirmTopics).within(lookupTimeout),
 	}
 }
 

@@ -72,6 +72,7 @@ func testPartialViews(t *testing.T, c *testcluster.Cluster) {
 		{&kmsg.OffsetFetchRequest{Group: s.name}, onGroup(access.Describe), onTopic(access.Describe), `"Topic":"` + s.name},
 		{s.describeTransactions(), onID(access.Describe), onTopic(access.Describe), `"Topic":"` + s.name},
 		{&admin.Request{Method: admin.DescribeTopic, Topic: s.name}, onTopic(access.Describe), onTopic(access.DescribeConfigs), "retention.ms"},
+		{admin.ConfirmTopics.Request(struct{}{}), onCluster(access.Describe), onTopic(access.Describe), s.name},
 		{admin.ReadPositions.Request(logs(s)), onTopic(access.Read), onGroup(access.Describe), `"offset":0`},
 		{admin.ReadPositions.Request(logs(s)), onTopic(access.Read), onCluster(access.Describe), `"group":`},
 	} {

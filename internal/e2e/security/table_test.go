@@ -262,7 +262,7 @@ var adminRows = []row{
 	},
 	{request: always(&admin.Request{Method: admin.DescribeCluster}), needs: needs(onCluster(access.Describe))},
 	{request: always(admin.CheckHealth.Request(struct{}{})), needs: needs(onCluster(access.Describe))},
-	{given: given(topic), request: always(admin.ConfirmTopics.Request(struct{}{})), needs: needs(onTopic(access.Describe)), lists: true},
+	{given: given(topic), request: always(admin.ConfirmTopics.Request(struct{}{})), needs: needs(onCluster(access.Describe))},
 	{
 		given: given(topic), needs: needs(onTopic(access.Write)),
 		request: calling(admin.MaxBatchBytes, func(s *scene) admin.TopicArgs { return admin.TopicArgs{Topic: s.name} }),
