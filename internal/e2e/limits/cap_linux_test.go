@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"highwater/internal/notify"
 	"highwater/internal/testcluster"
@@ -139,10 +140,16 @@ func serveThroughAbuse(t *testing.T, c *testcluster.Cluster, config *tls.Config)
 	if answer.Body.Close(); answer.StatusCode != http.StatusOK {
 		t.Errorf("/readyz: %s", answer.Status)
 	}
+	var asking errgroup.Group
+	asking.SetLimit(100)
 	for _, conn := range idle {
-		if _, err := roundTrip(conn, apiVersions); err != nil {
-			t.Fatalf("an idle connection: %v", err)
-		}
+		asking.Go(func() error {
+			_, err := roundTrip(conn, apiVersions)
+			return err
+		})
+	}
+	if err := asking.Wait(); err != nil {
+		t.Errorf("an idle connection: %v", err)
 	}
 	t.Logf("the slowest of %d rounds took %v, and a newcomer's first %v", regular.rounds, regular.slowest, newcomer.slowest)
 }

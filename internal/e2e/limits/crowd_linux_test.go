@@ -71,7 +71,7 @@ func (c *crowd) dial(address string, config *tls.Config) (net.Conn, error) {
 func (c *crowd) idle(count int) []net.Conn {
 	conns := make([]net.Conn, count)
 	var opening errgroup.Group
-	opening.SetLimit(16)
+	opening.SetLimit(100)
 	for i := range conns {
 		opening.Go(func() (err error) {
 			if conns[i], err = c.dial(c.node.Addr, c.tls); err == nil {
