@@ -26,6 +26,7 @@ type turns struct {
 	period  uint64        // rises every turnPatience while leaders wait
 	held    [2]int        // the turns taken in this period, and in the one before
 	waiting []chan<- turn // in order of arrival
+	moved   bool          // a turn has come back in this period
 	ticking bool          // the period's end is scheduled
 }
 
@@ -57,6 +58,7 @@ func (ts *turns) giveBack(t turn) {
 	if age := ts.period - t.period; age < uint64(len(ts.held)) {
 		ts.held[age]--
 	}
+	ts.moved = true
 	ts.serve()
 }
 
@@ -73,15 +75,20 @@ func (ts *turns) leave(later chan turn) {
 }
 
 // endPeriod forgets the oldest turns, so that leaders who cannot commit do not hold the others up.
+// If only such leaders had turns, the node is not busy, and thousands more of them may be waiting.
+// Then all go ahead.
 func (ts *turns) endPeriod() {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	ts.period, ts.held, ts.ticking = ts.period+1, [2]int{0, ts.held[0]}, false
+	for !ts.moved && len(ts.waiting) > 0 {
+		ts.serveFirst()
+	}
 	ts.serve()
 	ts.schedule()
 }
 
-// free needs mu, as do the three below.
+// free needs mu, as do the four below.
 func (ts *turns) free() bool { return ts.held[0]+ts.held[1] < ts.limit }
 
 func (ts *turns) issue() turn {
@@ -91,14 +98,18 @@ func (ts *turns) issue() turn {
 
 func (ts *turns) serve() {
 	for len(ts.waiting) > 0 && ts.free() {
-		ts.waiting[0] <- ts.issue()
-		ts.waiting[0], ts.waiting = nil, ts.waiting[1:]
+		ts.serveFirst()
 	}
+}
+
+func (ts *turns) serveFirst() {
+	ts.waiting[0] <- ts.issue()
+	ts.waiting[0], ts.waiting = nil, ts.waiting[1:]
 }
 
 func (ts *turns) schedule() {
 	if len(ts.waiting) > 0 && !ts.ticking {
-		ts.ticking = true
+		ts.ticking, ts.moved = true, false
 		time.AfterFunc(turnPatience, ts.endPeriod)
 	}
 }

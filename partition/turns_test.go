@@ -33,12 +33,34 @@ func TestTurnsGoRoundInOrder(t *testing.T) {
 func TestALeaderThatCannotCommitLosesItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ts turns
-		stuck, next, began := ts.take(1, wish()), wish(), time.Now()
-		ts.take(1, next)
-		<-next
-		expect(t, "the wait", time.Since(began), 2*turnPatience)
+		stuck, busy, line := ts.take(2, wish()), ts.take(2, wish()), make([]chan turn, 10)
+		for i := range line {
+			line[i] = wish()
+			ts.take(2, line[i])
+		}
+		for _, next := range line[:3] {
+			time.Sleep(turnPatience * 3 / 5)
+			ts.giveBack(busy)
+			busy = <-next
+		}
+		expect(t, "turns sent early", len(line[3]), 0)
+		time.Sleep(turnPatience * 2 / 5)
+		expect(t, "turns sent once the stuck one has lapsed", []int{len(line[3]), len(line[4])}, []int{1, 0})
 		ts.giveBack(stuck)
-		expect(t, "turns held after the late one came back", ts.held, [2]int{1, 0})
+		expect(t, "turns sent for the one that came back late", len(line[4]), 0)
+	})
+}
+
+func TestNobodyWaitsLongBehindLeadersThatCannotCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ts turns
+		for range 1000 {
+			ts.take(1, wish())
+		}
+		healthy, began := wish(), time.Now()
+		ts.take(1, healthy)
+		<-healthy
+		expect(t, "the wait", time.Since(began), turnPatience)
 	})
 }
 
