@@ -60,7 +60,7 @@ Example:
 			},
 			{
 				Name: "list", Usage: "List the certificates, and when they expire",
-				Description: "Example:\n  highwater-node certs list --dir /etc/highwater/certs",
+				Description: "Example:\n  highwater-node certs list --dir /etc/highwater/tls",
 				Flags:       flags(), Before: noArguments,
 				Action: certsAction(func(_ *cli.Context, dir pki.Directory) ([]string, error) { return dir.Names() }),
 			},
