@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Wildcard, as a rule's literal name, host or user, stands for every one.
+	// Wildcard stands for every name, host or user, where a rule has it literally.
 	Wildcard = "*"
 	// UserPrefix begins each principal in a rule.
 	UserPrefix = "User:"

@@ -112,7 +112,7 @@ func (s secured) explainsRefusals() {
 		"":                                  {"speaks TLS", "--tls-ca"},
 		s.alice + " -b " + plain:            {"speaks plain text", "leave out --tls"},
 		s.alice + " --tls-ca= -b " + plain:  {"runs without --auth", "leave out --sasl-user"},
-		" --tls":                            {"a CA that this client does not trust", "--tls-ca"},
+		" --tls --timeout 30s":              {"a CA that this client does not trust", "--tls-ca"},
 		" --tls-ca " + foreign.Cert("ca"):   {"a CA that this client does not trust"},
 		s.trusting + " -b " + lapsed.URL[len("https://"):]: {"has a certificate that expired at", "renew it"},
 		s.trusting + expired:                             {"your certificate", "expired at", "get a new one"},

@@ -73,7 +73,7 @@ func promptSecret(c *cli.Context, prompt string) (string, error) {
 	select {
 	case err := <-read:
 		return string(line), err
-	case <-c.Context.Done():
-		return "", errors.Join(c.Context.Err(), term.Restore(terminal, before))
+	case <-c.Done():
+		return "", errors.Join(c.Err(), term.Restore(terminal, before))
 	}
 }

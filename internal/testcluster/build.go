@@ -91,7 +91,7 @@ func build(name, pkg string, race bool) (string, error) {
 		return "", fmt.Errorf("locking %s: %w", dir, err)
 	}
 	shared, own := filepath.Join(dir, name), filepath.Join(programDir, name)
-	if race != raceEnabled {
+	if raceEnabled && !race {
 		own += "-lean"
 	}
 	if _, err := goCommand(root, "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", shared, pkg); err != nil {

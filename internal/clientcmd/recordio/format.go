@@ -38,19 +38,19 @@ func Template(layout string) (Format, error) {
 func ForTerminal(format Format, keepNewlines bool) Format {
 	return func(dst []byte, r *kgo.Record) []byte {
 		safe := *r
-		safe.Key = appendEscaped(nil, r.Key, keepNewlines)
-		safe.Value = appendEscaped(nil, r.Value, keepNewlines)
+		safe.Key = escaped(r.Key, keepNewlines)
+		safe.Value = escaped(r.Value, keepNewlines)
 		safe.Headers = make([]kgo.RecordHeader, len(r.Headers))
 		for i, h := range r.Headers {
-			safe.Headers[i].Key = string(appendEscaped(nil, []byte(h.Key), keepNewlines))
-			safe.Headers[i].Value = appendEscaped(nil, h.Value, keepNewlines)
+			safe.Headers[i].Key = string(escaped([]byte(h.Key), keepNewlines))
+			safe.Headers[i].Value = escaped(h.Value, keepNewlines)
 		}
 		return format(dst, &safe)
 	}
 }
 
-// appendEscaped appends text with control characters and invalid UTF-8 written as in Go. Tabs stay.
-func appendEscaped(dst, text []byte, keepNewlines bool) []byte {
+// escaped returns text with control characters and invalid UTF-8 written as in Go. Tabs stay.
+func escaped(text []byte, keepNewlines bool) (dst []byte) {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
 		switch {

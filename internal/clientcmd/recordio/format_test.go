@@ -38,7 +38,7 @@ func TestFormats(t *testing.T) {
 func FuzzEscaping(f *testing.F) {
 	f.Add([]byte("a\x1b\u009b\xc2\n\t"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got := appendEscaped(nil, data, false)
+		got := escaped(data, false)
 		if !utf8.Valid(got) || bytes.ContainsFunc(got, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
 			t.Fatalf("%q is not safe for a terminal", got)
 		}

@@ -69,7 +69,7 @@ func NewTextReader(r io.Reader, separator string, options LineOptions) *LineRead
 		key, value, found := bytes.Cut(line, sep)
 		if !found {
 			return nil, fmt.Errorf("has no key separator %q: %s; write KEY%sVALUE, or leave out --key-separator",
-				separator, excerpt(line), appendEscaped(nil, sep, false))
+				separator, excerpt(line), escaped(sep, false))
 		}
 		return &kgo.Record{Key: key, Value: value}, nil
 	}

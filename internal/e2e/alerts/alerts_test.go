@@ -88,11 +88,11 @@ func (s scene) healthy(t *testing.T) {
 		written += 60
 		switch round {
 		case 5:
-			s.Cluster.MustRun(t, "", "topic", "move", "busy", "--partition", "0", "--to", "3,2,1")
+			s.MustRun(t, "", "topic", "move", "busy", "--partition", "0", "--to", "3,2,1")
 		case 10:
 			s.CreateTopic("fresh", 12, 3)
 		case 20:
-			s.Cluster.MustRun(t, "", "topic", "move", "busy", "--partition", "1", "--to", fmt.Sprint(s.Others(s.Leader("busy", 1))[0].ID))
+			s.MustRun(t, "", "topic", "move", "busy", "--partition", "1", "--to", fmt.Sprint(s.Others(s.Leader("busy", 1))[0].ID))
 		}
 		time.Sleep(30 * time.Millisecond) // the pace of the load
 	}
@@ -158,7 +158,7 @@ func (s scene) expiring(t *testing.T) {
 	if alert := s.hook.await(t, "firing", admin.AlertUnreadExpiring, subject); !strings.Contains(alert.Summary, "1 record and ") {
 		t.Errorf("the summary is %q", alert.Summary)
 	}
-	s.Cluster.MustRun(t, "", "topic", "alter", "ill-expiring", "--set", "retention.groups=late")
+	s.MustRun(t, "", "topic", "alter", "ill-expiring", "--set", "retention.groups=late")
 	s.hook.await(t, "resolved", admin.AlertUnreadExpiring, subject)
 }
 
@@ -197,7 +197,7 @@ func (s scene) damage(t *testing.T) {
 	_, err = file.WriteAt([]byte("!"), int64(bytes.Index(data, []byte("<record"))))
 	testcluster.Must(t, err)
 
-	s.Cluster.MustRun(t, "", "cluster", "scrub", "--topic", "ill-damaged")
+	s.MustRun(t, "", "cluster", "scrub", "--topic", "ill-damaged")
 	if alert := s.hook.await(t, "firing", admin.AlertDamage, ofNode(victim.ID)); !strings.Contains(alert.Cause, ".log is damaged") {
 		t.Errorf("the cause is %q", alert.Cause)
 	}

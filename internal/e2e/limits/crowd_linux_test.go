@@ -229,7 +229,7 @@ func sendBomb(request []byte) func(net.Conn) error {
 		}
 		got := resp.Topics[0].Partitions[0]
 		if got.ErrorCode != kerr.MessageTooLarge.Code || !strings.Contains(*got.ErrorMessage, "message.max.decompressed.bytes") {
-			return fmt.Errorf("a batch that decompresses past the limit got %v", kerr.ErrorForCode(got.ErrorCode))
+			return fmt.Errorf("a batch that decompresses past the limit got the code %d", got.ErrorCode)
 		}
 		return nil
 	}
