@@ -171,6 +171,7 @@ func table() []row {
 	}
 	rows = append(rows, tenfold("records", "records of 1 KiB", 48_000, manyRecords)...)
 	rows = append(rows, tenfold("partitions", "partitions, created and given 1 MiB each", 30, manyPartitions)...)
+	rows = append(rows, tenfold("alike", "such partitions, each with 109 KiB in flight", 30, manyAlike)...)
 	return append(rows, tenfold("connections", "writers that wait for 100 records each", 30, manyWriters)...)
 }
 

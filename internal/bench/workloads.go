@@ -315,12 +315,20 @@ func manyRecords(n int) func(*trial) error {
 	}
 }
 
-func manyPartitions(n int) func(*trial) error {
+// manyPartitions has one window for all partitions, so more of them also means smaller batches.
+func manyPartitions(n int) func(*trial) error { return filled(n, window) }
+
+// manyAlike gives each partition the share of the window that manyPartitions gives each of 300.
+func manyAlike(n int) func(*trial) error { return filled(n, int64(n)*window/300) }
+
+func filled(n int, inFlight int64) func(*trial) error {
 	return func(t *trial) error {
 		var p *bench.Producer
+		load := bulkLoad(kib)
+		load.Window = inFlight
 		records := int64(n) * scaled(t, int64(mib/kib))
 		err := t.watch(func() (_ int64, err error) {
-			if _, p, err = t.prepare(n, bulkLoad(kib)); err != nil {
+			if _, p, err = t.prepare(n, load); err != nil {
 				return 0, err
 			}
 			return records * kib, p.Send(t.ctx, records)
