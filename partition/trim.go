@@ -99,7 +99,10 @@ func (r *Replica) dropBelow(logStart types.Offset, segments []seglog.Segment) er
 func (r *Replica) knownLogStart(ctx context.Context) types.Offset {
 	var v view
 	r.Peek(v.read)
-	if leader := r.group.Leader(); (r.host.Disk.Level() >= diskspace.Scarce || r.cramped.Load()) && leader != types.NoNode {
+	if r.host.Disk.Level() < diskspace.Scarce && !r.cramped.Load() {
+		return v.logStart
+	}
+	if leader := r.group.Leader(); leader != types.NoNode {
 		if theirs, err := (donor{r.host.Mesh, leader, r.id}).logStart(ctx); err == nil {
 			return max(v.logStart, theirs)
 		}

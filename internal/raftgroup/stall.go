@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"highwater/internal/notify"
 )
 
 // stallWatch notices writes that take too long. A group makes several for every entry, so they share
@@ -23,12 +25,17 @@ func (g *Group) beginWrite() time.Time {
 	now := time.Now()
 	w.began = append(w.began, now)
 	if w.timer == nil {
-		w.timer = time.AfterFunc(g.config.StallTimeout, g.checkWrites)
+		w.timer = time.AfterFunc(g.untilCheck(), g.checkWrites)
 	} else if !w.ticking {
-		w.timer.Reset(g.config.StallTimeout)
+		w.timer.Reset(g.untilCheck())
 	}
 	w.ticking = true
 	return now
+}
+
+// untilCheck is up to a twentieth more than the timeout, so that many groups' timers share a wake-up.
+func (g *Group) untilCheck() time.Duration {
+	return g.config.StallTimeout + notify.UntilTick(g.config.StallTimeout/20)
 }
 
 func (g *Group) endWrite(began time.Time) {

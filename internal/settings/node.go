@@ -173,7 +173,7 @@ var ownTable = table[Node]{
 		bind: func(n *Node) value { return size(&n.CatchUpRate, 0, units.TiB) },
 	},
 	{
-		key: "raft.rounds.per.core", initial: "32",
+		key: "raft.rounds.per.core", initial: "16",
 		doc:  "How many of the partitions that a node leads replicate at once, for each core. The others gather their writes meanwhile. Raise it if nodes are far apart.",
 		bind: func(n *Node) value { return count(&n.RoundsPerCore, 1, 100_000) },
 	},
