@@ -37,7 +37,7 @@ func TestBadCredentialsAreRefusedBeforeConnecting(t *testing.T) {
 		"--tls-key none --tls-cert " + file("s3cret"):          "no such file",
 		"--sasl-user a --sasl-password-file " + file("\r\n"):   "is empty",
 		"--sasl-user a --sasl-password-file " + file("s3\ncr"): "not one line",
-		"--sasl-user a --sasl-password-file /dev/zero":         "longer than",
+		"--sasl-user a --sasl-password-file /dev/zero":         "too large",
 	} {
 		got := runHere(strings.Fields("topic list --profile none --brokers " + testcluster.Address(testcluster.Ports(t)) + " " + flags)...)
 		if got.ExitCode == 0 || !strings.Contains(got.Stderr, want) || strings.Contains(got.Stderr, "s3cret") {

@@ -154,9 +154,7 @@ func TestAClusterIsRecoveredFromOneNodeOfThree(t *testing.T) {
 	s.awaitPlan(1 + shards)
 	s.recover(admin.RecoverArgs{Confirm: true})
 	s.MustRun(s.t, "c\n", "produce", "t")
-	s.expectRecords("t", "a\nb\n")
-	// The next producer with the id has its predecessor's transaction aborted.
-	s.MustRun(s.t, "", "produce", "t", "--transactional-id", "open")
+	// The recovered shard fences its producers, which aborts the open transaction.
 	testcluster.Eventually(t, "the transaction to end", func() error {
 		if p := s.Describe("t").Partitions[0]; p.LastStableOffset == nil || *p.LastStableOffset != *p.HighWatermark {
 			return fmt.Errorf("%+v", p)
