@@ -113,7 +113,9 @@ func describePartition(p types.PartitionID, replicas []types.NodeID, byNode map[
 		}
 	}
 	if leader != nil {
-		s.Leader, s.LeaderEpoch, s.ISR = leader.ID, leader.Term.Epoch(), leader.ISR
+		s.Leader, s.LeaderEpoch = leader.ID, leader.Term.Epoch()
+		// The leader may not have heard yet that a replica has started again from nothing.
+		s.ISR = slices.DeleteFunc(leader.ISR, func(node types.NodeID) bool { return byNode[node][p].Role == admin.RoleLearner })
 		s.HighWatermark, s.LastStableOffset, s.LogStartOffset = leader.HighWatermark, leader.LastStableOffset, leader.LogStartOffset
 	}
 	return s

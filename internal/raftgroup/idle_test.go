@@ -279,3 +279,17 @@ func TestTheRosterFollowsAChangeThatIsStoredAndCutOffAgain(t *testing.T) {
 	w.isolate(old, false)
 	eventually(t, "the learner to go", func() bool { return !old.Roster().Has(stranger) })
 }
+
+func TestANodeThatReturnsWithAnotherDirectoryIsNotInSync(t *testing.T) {
+	w := newNetwork(t, 3, time.Hour)
+	leader, term := w.parked()
+	wiped := w.others(leader)[0]
+	was := wiped.config.Mesh.Self()
+	wiped.Stop()
+	wiped.config.Mesh.Close()
+	if inSync := leader.InSync(term, time.Hour); len(inSync) != 3 {
+		t.Fatalf("a node that is merely down has left %v early", inSync)
+	}
+	newTimedNode(t, types.Member{Node: was.Node, Incarnation: 2}, was.PeerAddress, nil, time.Hour)
+	eventually(t, "the node to leave the in-sync set", func() bool { return !slices.Contains(leader.InSync(term, time.Hour), was.Node) })
+}

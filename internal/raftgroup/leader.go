@@ -25,12 +25,19 @@ func (g *Group) Progressed() <-chan struct{} { return g.progressed.Next() }
 func (g *Group) InSync(term types.Term, maxLag time.Duration) []types.NodeID {
 	var inSync []types.NodeID
 	for _, m := range g.Roster().Voters {
-		if m == g.self || g.caughtUpWithin(term, m, maxLag) {
+		if m == g.self || g.caughtUpWithin(term, m, maxLag) && !g.wiped(m) {
 			inSync = append(inSync, m.Node)
 		}
 	}
 	slices.Sort(inSync)
 	return inSync
+}
+
+// wiped reports whether a member's node now runs on another directory. Were it to pass for in sync
+// until it is removed, an operator might stop the node that the majority then rests on.
+func (g *Group) wiped(m types.Member) bool {
+	now, up := g.config.Mesh.Up(m.Node)
+	return up && now.Member != m.Directory()
 }
 
 func (g *Group) caughtUpWithin(term types.Term, m types.Member, maxLag time.Duration) bool {

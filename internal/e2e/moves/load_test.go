@@ -57,7 +57,14 @@ func (l *load) write(value string) error {
 	defer cancel()
 	record := &kgo.Record{Key: fmt.Append(nil, l.written), Value: []byte(value)}
 	l.written++
-	return l.client.ProduceSync(ctx, record).FirstErr()
+	outcome := make(chan error, 1)
+	l.client.Produce(ctx, record, func(_ *kgo.Record, err error) { outcome <- err })
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done(): // The client never gives up on an idempotent batch that it has sent.
+		return fmt.Errorf("record %s has no outcome: %w", record.Key, ctx.Err())
+	}
 }
 
 // check ends the load. No write may have failed, and each record must be there once, in its place.

@@ -204,7 +204,8 @@ func (s site) awaitPlaced(topic string, nodes ...types.NodeID) {
 	s.t.Helper()
 	testcluster.Eventually(s.t, fmt.Sprintf("%s to be on %v", topic, nodes), func() error {
 		p := s.Describe(topic).Partitions[0]
-		if !slices.Equal(p.ISR, nodes) || len(p.Replicas) != len(nodes) || p.MovingTo != nil {
+		silent := slices.ContainsFunc(p.Replicas, func(r admin.ReplicaStatus) bool { return r.Term == nil && s.Node(r.ID).Running() })
+		if !slices.Equal(p.ISR, nodes) || len(p.Replicas) != len(nodes) || p.MovingTo != nil || silent {
 			return fmt.Errorf("it is %+v", p)
 		}
 		for _, n := range s.Nodes() {
