@@ -105,6 +105,7 @@ func (s secured) explainsRefusals() {
 	lapsed.StartTLS()
 	defer lapsed.Close()
 
+	const trustingTheSystem = " --tls"
 	for flags, want := range map[string][]string{
 		s.wrong:                             {`knows no user "alice" with this password`, "highwater user list"},
 		s.wrong + " --sasl-mechanism plain": {"with this password for PLAIN"},
@@ -112,7 +113,7 @@ func (s secured) explainsRefusals() {
 		"":                                  {"speaks TLS", "--tls-ca"},
 		s.alice + " -b " + plain:            {"speaks plain text", "leave out --tls"},
 		s.alice + " --tls-ca= -b " + plain:  {"runs without --auth", "leave out --sasl-user"},
-		" --tls --timeout 30s":              {"a CA that this client does not trust", "--tls-ca"},
+		trustingTheSystem:                   {"a CA that this client does not trust", "--tls-ca"},
 		" --tls-ca " + foreign.Cert("ca"):   {"a CA that this client does not trust"},
 		s.trusting + " -b " + lapsed.URL[len("https://"):]: {"has a certificate that expired at", "renew it"},
 		s.trusting + expired:                             {"your certificate", "expired at", "get a new one"},
