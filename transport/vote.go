@@ -27,7 +27,9 @@ func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(e.ctx, 2*e.mesh.electionTimeout)
+	// A voter saves its vote first. Giving up before the longest season ends would leave voters
+	// with slow disks unable to elect anybody, however long the candidates wait between terms.
+	ctx, cancel := context.WithTimeout(e.ctx, longestSeason*e.mesh.patience())
 	defer cancel()
 	for pause := minAskPause; ; pause = e.mesh.nextAskPause(pause) {
 		v, err := e.ask(ctx, voter, kindVote, ballot{req.Term, req.LastLogIndex, req.LastLogTerm, req.LeadershipTransfer})

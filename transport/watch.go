@@ -146,6 +146,9 @@ func (e *Endpoint) review(now time.Time, rolls []*roll) (due time.Time, vouched 
 	return due, vouched
 }
 
+// longestSeason is how many times its patience an instance waits, at most, before it tries another term.
+const longestSeason = 8
+
 // beginSeason needs e.mu held. Those who wait for a leader differ by chance, as they do in Raft, and
 // wait longer after elections that have failed: on a busy disk each may just have needed more time.
 func (e *Endpoint) beginSeason(term types.Term, leading bool, now time.Time) {

@@ -1,13 +1,16 @@
 package raftgroup
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"highwater/internal/notify"
 	"highwater/internal/types"
 )
 
@@ -292,4 +295,25 @@ func TestANodeThatReturnsWithAnotherDirectoryIsNotInSync(t *testing.T) {
 	}
 	newTimedNode(t, types.Member{Node: was.Node, Incarnation: 2}, was.PeerAddress, nil, time.Hour)
 	eventually(t, "the node to leave the in-sync set", func() bool { return !slices.Contains(leader.InSync(term, time.Hour), was.Node) })
+}
+
+func TestAnElectionOutlastsVotesThatAreSlowToSave(t *testing.T) {
+	const timeout = 100 * time.Millisecond
+	w := newNetwork(t, 3, timeout)
+	leader, _ := w.parked()
+	ctx, mend := context.WithCancel(t.Context())
+	var disks sync.WaitGroup
+	defer disks.Wait()
+	defer mend()
+	for _, n := range w.others(leader) {
+		disks.Go(func() {
+			for slow := true; slow; {
+				n.config.Ballots.writeMu.Lock()
+				slow = notify.Sleep(ctx, 5*timeout/2)
+				n.config.Ballots.writeMu.Unlock()
+			}
+		})
+	}
+	w.kill(leader)
+	awaitWrite(t, w.others(leader))
 }
