@@ -77,18 +77,29 @@ func (c *conn) readFrame(p prefix) (frame, error) {
 	frames, credit := &c.memory[l.frames], &c.memory[l.credit]
 	in := transfer{conn: c, lane: l.parts}
 	charge := min(p.size, frames.budget.size)
+	small, trusted := total <= readBufferBytes, int64(total) <= 2*c.delivered && total <= credit.budget.size
+	if small && c.pipeline.empty() {
+		charge = 0
+	}
+	// Credit is taken after the wait. Else producers that outrun the disk would use it up by waiting,
+	// and the others would then wait with their frames in memory.
+	if small || trusted {
+		if err := frames.take(c.reading, charge); err != nil {
+			return frame{}, err
+		}
+	}
 	var whole []byte
 	var err error
 	switch {
-	case total <= readBufferBytes:
-		if c.pipeline.empty() {
-			charge = 0
-		}
-		whole, err = c.readAtOnce(&in, total, frames, charge)
-	case int64(total) <= 2*c.delivered && credit.tryTake(total):
-		whole, err = c.readAtOnce(&in, total, frames, charge)
+	case small:
+		whole, err = c.readAtOnce(&in, total)
+	case trusted && credit.tryTake(total):
+		whole, err = c.readAtOnce(&in, total)
 		credit.release(total)
 	default:
+		if trusted {
+			frames.release(charge)
+		}
 		share := l.parts.newClaim()
 		defer share.release()
 		if whole, err = c.readInParts(&in, total, share); err == nil {
@@ -102,10 +113,7 @@ func (c *conn) readFrame(p prefix) (frame, error) {
 	return frame{whole[prefixSize:], charge}, nil
 }
 
-func (c *conn) readAtOnce(in *transfer, total int, frames *account, charge int) ([]byte, error) {
-	if err := frames.take(c.reading, charge); err != nil {
-		return nil, err
-	}
+func (c *conn) readAtOnce(in *transfer, total int) ([]byte, error) {
 	whole := make([]byte, total)
 	return whole, c.readFull(in, whole)
 }
