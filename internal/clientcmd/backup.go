@@ -82,7 +82,7 @@ func takeBackup(c *cli.Context) error {
 		if progress.end(); err != nil {
 			return err
 		}
-		say(c, "Backup %d in %s is complete, with %s. Copied %s.", s.Number, path, count(len(s.Topics), "topic"), units.FormatSize(s.CopiedBytes))
+		say(c, "Backup %d in %s is complete, with %s. Copied %s.", s.Number, path, units.Count(len(s.Topics), "topic"), units.FormatSize(s.CopiedBytes))
 		return show(c, asJSON, s, renderBackup(s))
 	})
 }
@@ -118,7 +118,7 @@ func restoreBackup(c *cli.Context) error {
 	if progress.end(); err != nil {
 		return err
 	}
-	say(c, outcome, count(len(s.Topics), "topic"), s.Number, path)
+	say(c, outcome, units.Count(len(s.Topics), "topic"), s.Number, path)
 	return show(c, asJSON, s, renderBackup(s))
 }
 

@@ -107,7 +107,7 @@ func (b *benchWrite) open(c *cli.Context, cluster *remote.Cluster, kafka bench.K
 		return nil, err
 	case c.IsSet("partitions") && found.Partitions != b.layout.Partitions, c.IsSet("replicas") && found.Replicas != b.layout.Replicas, c.IsSet("set"):
 		return nil, fmt.Errorf("topic %q exists, with %s and %s; leave out --partitions, --replicas and --set, or name a new topic",
-			b.topic, count(found.Partitions, "partition"), count(found.Replicas, "replica"))
+			b.topic, units.Count(found.Partitions, "partition"), units.Count(found.Replicas, "replica"))
 	}
 	return kafka.Topic(b.topic, found.Partitions), nil
 }
@@ -146,9 +146,9 @@ func (b *benchWrite) measure(ctx context.Context, topic bench.Topic, relay, veri
 func (o benchOutcome) print(c *cli.Context, asJSON bool, verb string) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s %s (%s) in %.2f s: %.0f records/s, %.1f MB/s\n",
-		verb, count(o.Records, "record"), units.FormatSize(o.Bytes), o.Seconds, o.RecordsPerSecond, o.MBPerSecond)
+		verb, units.Count(o.Records, "record"), units.FormatSize(o.Bytes), o.Seconds, o.RecordsPerSecond, o.MBPerSecond)
 	if n := o.Commits.Latency.Samples; n > 0 {
-		fmt.Fprintf(&text, "Committed %s, one every %.0f ms from each writer\n", count(n, "transaction"), o.Commits.IntervalMillis)
+		fmt.Fprintf(&text, "Committed %s, one every %.0f ms from each writer\n", units.Count(n, "transaction"), o.Commits.IntervalMillis)
 	}
 	latencies := newTable("LATENCY (ms)", "P50", "P90", "P99", "P99.9", "MAX")
 	add := func(name string, l bench.Latency) {
@@ -166,7 +166,7 @@ func (o benchOutcome) print(c *cli.Context, asJSON bool, verb string) error {
 	var difference error
 	if o.Check != nil {
 		if difference = o.Check.Err(); difference == nil {
-			fmt.Fprintf(&text, "Checked %s: none lost, repeated or altered\n", count(o.Check.Records, "record"))
+			fmt.Fprintf(&text, "Checked %s: none lost, repeated or altered\n", units.Count(o.Check.Records, "record"))
 		}
 	}
 	return errors.Join(show(c, asJSON, o, text.String()), difference)

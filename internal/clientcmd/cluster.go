@@ -10,6 +10,7 @@ import (
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 	"highwater/internal/types"
+	"highwater/internal/units"
 )
 
 func clusterCommand() *cli.Command {
@@ -57,7 +58,7 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 
 	var out strings.Builder
 	fmt.Fprintf(&out, "Cluster %s, as node %d sees it\n", orNone(cmdline.Printable(cluster.ClusterID)), cluster.AnsweredBy)
-	fmt.Fprintf(&out, "%d of %s up; %s; %s", up, count(len(cluster.Nodes), "node"), count(cluster.Topics, "topic"), count(cluster.Partitions, "partition"))
+	fmt.Fprintf(&out, "%d of %s up; %s; %s", up, units.Count(len(cluster.Nodes), "node"), units.Count(cluster.Topics, "topic"), units.Count(cluster.Partitions, "partition"))
 	if cluster.CoordinatorShards > 0 {
 		fmt.Fprintf(&out, " and %d internal ones for groups", cluster.CoordinatorShards)
 	}
@@ -68,10 +69,10 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 		out.WriteString("\nNo controller: topics cannot be changed until a majority of the voters is up.")
 	}
 	if cluster.Moves > 0 {
-		fmt.Fprintf(&out, "\nMoving: %s; see `highwater cluster moves`.", count(cluster.Moves, "partition"))
+		fmt.Fprintf(&out, "\nMoving: %s; see `highwater cluster moves`.", units.Count(cluster.Moves, "partition"))
 	}
 	if behind := awaitingUpgrade(cluster); behind > 0 {
-		fmt.Fprintf(&out, "\nUpgrading: protocol %d stays in use for the sake of %s.", cluster.Protocol, count(behind, "node"))
+		fmt.Fprintf(&out, "\nUpgrading: protocol %d stays in use for the sake of %s.", cluster.Protocol, units.Count(behind, "node"))
 	}
 	if len(cluster.ShortTopics) > 0 {
 		out.WriteString("\nWarning: " + cmdline.Printable(shortage(cluster.ShortTopics)))

@@ -13,6 +13,7 @@ import (
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 	"highwater/internal/types"
+	"highwater/internal/units"
 )
 
 func drainCommand() *cli.Command {
@@ -134,7 +135,7 @@ func removeNode(c *cli.Context, cluster *remote.Cluster, id types.NodeID, asJSON
 		return err
 	}
 	if result.Done && len(result.Moves) > 0 {
-		return confirm(c, asJSON, result, "Moved %s off it.", count(len(result.Moves), "partition"))
+		return confirm(c, asJSON, result, "Moved %s off it.", units.Count(len(result.Moves), "partition"))
 	}
 	return show(c, asJSON, result, "")
 }
@@ -158,7 +159,7 @@ func shortage(topics []admin.ShortTopic) string {
 			fewest = t
 		}
 	}
-	text := fmt.Sprintf("too few nodes for %s: topic %q has %d of its %d replicas", count(partitions, "partition"), fewest.Topic, fewest.Replicas, fewest.Factor)
+	text := fmt.Sprintf("too few nodes for %s: topic %q has %d of its %d replicas", units.Count(partitions, "partition"), fewest.Topic, fewest.Replicas, fewest.Factor)
 	if fewest.Replicas < 3 { // the majority of two is two
 		text += ", and stops if one node fails"
 	}

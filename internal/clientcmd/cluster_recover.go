@@ -13,6 +13,7 @@ import (
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 	"highwater/internal/types"
+	"highwater/internal/units"
 )
 
 func recoverCommand() *cli.Command {
@@ -78,10 +79,10 @@ func recoverPartitions(c *cli.Context) error {
 		case !args.Confirm:
 			say(c, "Nothing was changed. If the lost replicas will never return, accept the risk with --confirm.")
 		case len(left) < len(plan.Partitions):
-			say(c, "Recovered %s. Take out the nodes that are gone with `highwater cluster remove`.", count(len(plan.Partitions)-len(left), "partition"))
+			say(c, "Recovered %s. Take out the nodes that are gone with `highwater cluster remove`.", units.Count(len(plan.Partitions)-len(left), "partition"))
 		}
 		if args.Confirm && len(left) > 0 {
-			return errors.New("no copy is left of " + count(len(left), "partition") + "; restore a backup, or start again without records with --allow-empty")
+			return errors.New("no copy is left of " + units.Count(len(left), "partition") + "; restore a backup, or start again without records with --allow-empty")
 		}
 		return nil
 	})

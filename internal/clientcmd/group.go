@@ -123,7 +123,7 @@ func describeGroups(c *cli.Context) error {
 			for _, p := range g.Partitions {
 				if p.Missed() > 0 && !c.Bool("watch") {
 					say(c, "Group %q is below the log start of partition %d of %q: %s removed unread, which LAG leaves out.",
-						g.Name, p.Partition, p.Topic, count(p.Missed(), "offset"))
+						g.Name, p.Partition, p.Topic, units.Count(p.Missed(), "offset"))
 				}
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 	"highwater/internal/types"
+	"highwater/internal/units"
 )
 
 func healthCommand() *cli.Command {
@@ -37,7 +38,7 @@ func healthCommand() *cli.Command {
 			case err != nil || c.Bool("watch"):
 				return err
 			case len(health.Alerts) > 0:
-				return fmt.Errorf("%s firing", count(len(health.Alerts), "alert"))
+				return fmt.Errorf("%s firing", units.Count(len(health.Alerts), "alert"))
 			case health.JudgedBy == types.NoNode:
 				return errors.New("no node judges the alerts at the moment; try again")
 			}
@@ -51,9 +52,9 @@ func renderHealth(h admin.Health) string {
 	line := func(format string, a ...any) { out.WriteString(cmdline.Printable(fmt.Sprintf(format, a...)) + "\n") }
 	alerts := "no alerts"
 	if len(h.Alerts) > 0 {
-		alerts = count(len(h.Alerts), "alert")
+		alerts = units.Count(len(h.Alerts), "alert")
 	}
-	nodes := fmt.Sprintf("%d of %s up", h.Nodes-len(h.Down), count(h.Nodes, "node"))
+	nodes := fmt.Sprintf("%d of %s up", h.Nodes-len(h.Down), units.Count(h.Nodes, "node"))
 	if len(h.Down) > 0 {
 		nodes += fmt.Sprintf(" (down: %s)", joined(h.Down))
 	}

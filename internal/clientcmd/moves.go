@@ -166,7 +166,7 @@ func progress(moves []admin.Move) string {
 	for _, m := range moves {
 		copied, total = copied+m.CopiedBytes, total+m.TotalBytes
 	}
-	line := count(len(moves), "partition") + " to move"
+	line := units.Count(len(moves), "partition") + " to move"
 	if total > 0 {
 		line += ", " + bytesOf(copied, total) + " copied"
 	}

@@ -62,14 +62,6 @@ func orNone(text string) string {
 	return text
 }
 
-// count words a quantity of a regular noun.
-func count[N ~int | ~int16 | ~int32 | ~int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func joined[T any](items []T) string {
 	texts := make([]string, len(items))
 	for i, item := range items {

@@ -224,7 +224,7 @@ func (p *production) reader(source io.Reader) recordio.Reader {
 }
 
 func (p *production) summary(outcome produce.Outcome, input recordio.Reader) string {
-	amount := fmt.Sprintf("%s (%s) to %q", count(outcome.Records, "record"), units.FormatSize(outcome.Bytes), p.topic)
+	amount := fmt.Sprintf("%s (%s) to %q", units.Count(outcome.Records, "record"), units.FormatSize(outcome.Bytes), p.topic)
 	text := "Produced " + amount + "."
 	switch {
 	case p.options.Transaction != nil:
@@ -233,7 +233,7 @@ func (p *production) summary(outcome produce.Outcome, input recordio.Reader) str
 		text = "Sent " + amount + " without waiting for an acknowledgement."
 	}
 	if lines, ok := input.(*recordio.LineReader); ok && outcome.Complete && lines.Skipped() > 0 {
-		text += fmt.Sprintf(" Skipped %s.", count(lines.Skipped(), "blank line"))
+		text += fmt.Sprintf(" Skipped %s.", units.Count(lines.Skipped(), "blank line"))
 	}
 	return text
 }
@@ -248,7 +248,7 @@ func (p *production) account(outcome produce.Outcome, unit string) string {
 	if p.options.Acks == kgo.NoAck() {
 		label = "Sent"
 	}
-	fmt.Fprintf(&out, "%s: %s\n", label, count(outcome.Records, "record"))
+	fmt.Fprintf(&out, "%s: %s\n", label, units.Count(outcome.Records, "record"))
 	if len(outcome.Unknown) > 0 {
 		fmt.Fprintf(&out, "Unknown (may be in the topic, or appear later): %s\n", outcome.Unknown.Describe(unit))
 	}
@@ -272,7 +272,7 @@ func (p *production) accountWhole(outcome produce.Outcome) string {
 	switch outcome.Fate {
 	case produce.InDoubt:
 		return fmt.Sprintf("Unknown: either the whole input (%s) is committed, or none of it. Ask `highwater transaction describe` about %q before you use that id again.\n",
-			count(outcome.Records, "record"), transaction.ID)
+			units.Count(outcome.Records, "record"), transaction.ID)
 	case produce.Abandoned:
 		return fmt.Sprintf("Nothing was committed, or ever will be. The transaction may hold consumers up until its timeout of %s, or until %q is used again.\n",
 			units.FormatDuration(transaction.Timeout), transaction.ID)

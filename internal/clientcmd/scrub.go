@@ -60,7 +60,7 @@ func scrub(c *cli.Context) error {
 			return err
 		}
 		if n := total.outcomes[admin.Unrepaired] + total.outcomes[admin.Repairing]; n > 0 {
-			return fmt.Errorf("%s could not be repaired; the nodes keep the files and go on trying, so start any node that holds another copy", count(n, "replica"))
+			return fmt.Errorf("%s could not be repaired; the nodes keep the files and go on trying, so start any node that holds another copy", units.Count(n, "replica"))
 		}
 		return nil
 	})
@@ -86,7 +86,7 @@ func followScrub(c *cli.Context, cluster *remote.Cluster, args admin.ScrubArgs) 
 		if time.Since(lastSaid) >= scrubProgressInterval {
 			lastSaid = time.Now()
 			total := sumScrub(status)
-			say(c, "Checked %d of %s, %s of %s; %d under repair", total.checked, count(total.replicas, "replica"),
+			say(c, "Checked %d of %s, %s of %s; %d under repair", total.checked, units.Count(total.replicas, "replica"),
 				units.FormatSize(total.checkedBytes), units.FormatSize(max(total.bytes, total.checkedBytes)), total.outcomes[admin.Repairing])
 		}
 		if !notify.Sleep(c.Context, scrubPollInterval) {
@@ -157,7 +157,7 @@ func sumScrub(status admin.ScrubStatus) scrubTotal {
 }
 
 func renderScrub(status admin.ScrubStatus, total scrubTotal) string {
-	headline := fmt.Sprintf("Checked %s on %s, %s", count(total.checked, "replica"), count(total.nodes, "node"), units.FormatSize(total.checkedBytes))
+	headline := fmt.Sprintf("Checked %s on %s, %s", units.Count(total.checked, "replica"), units.Count(total.nodes, "node"), units.FormatSize(total.checkedBytes))
 	if len(total.outcomes) == 0 {
 		return headline + ": no damage\n"
 	}

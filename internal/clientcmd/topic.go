@@ -16,6 +16,7 @@ import (
 
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
+	"highwater/internal/units"
 )
 
 func topicCommand() *cli.Command {
@@ -162,7 +163,7 @@ func createTopic(c *cli.Context) error {
 			return confirm(c, asJSON, result{name, true, int(partitions), int(replicas)}, "Created topic %q.", name)
 		}
 		return confirm(c, asJSON, result{name, true, int(made.NumPartitions), int(made.ReplicationFactor)},
-			"Created topic %q with %s and %s of each.", name, count(made.NumPartitions, "partition"), count(made.ReplicationFactor, "replica"))
+			"Created topic %q with %s and %s of each.", name, units.Count(made.NumPartitions, "partition"), units.Count(made.ReplicationFactor, "replica"))
 	})
 }
 

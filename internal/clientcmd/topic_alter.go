@@ -14,6 +14,7 @@ import (
 	"highwater/internal/admin"
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
+	"highwater/internal/units"
 )
 
 // alteration is what `topic alter` does, and its JSON.
@@ -92,7 +93,7 @@ func alterTopic(c *cli.Context) error {
 			say(c, "Topic %q has grown from %d to %d partitions. A key's new records may go to another partition than its old ones.", a.Topic, topic.Partitions, a.Partitions)
 		}
 		if !grows && !changes {
-			say(c, "Topic %q already has %s.", a.Topic, count(a.Partitions, "partition"))
+			say(c, "Topic %q already has %s.", a.Topic, units.Count(a.Partitions, "partition"))
 		}
 		return show(c, asJSON, a, "")
 	})
@@ -145,7 +146,7 @@ func setReplicas(c *cli.Context, asJSON bool, args admin.FactorArgs) error {
 			return err
 		}
 		if _, err := remote.Send(c.Context, cluster.Insist, admin.SetReplicationFactor, args); err != nil {
-			return fmt.Errorf("cannot give topic %q %s: %w", args.Topic, count(args.Replicas, "replica"), err)
+			return fmt.Errorf("cannot give topic %q %s: %w", args.Topic, units.Count(args.Replicas, "replica"), err)
 		}
 		moved, err := followMoves(c, cluster, func(m admin.Move) bool { return m.Topic == args.Topic })
 		if err != nil {
@@ -164,9 +165,9 @@ func setReplicas(c *cli.Context, asJSON bool, args admin.FactorArgs) error {
 		}
 		for _, p := range status.Partitions {
 			if len(p.Replicas) != args.Replicas {
-				return fmt.Errorf("the change was cancelled or replaced meanwhile, and partition %d has %s", p.Partition, count(len(p.Replicas), "replica"))
+				return fmt.Errorf("the change was cancelled or replaced meanwhile, and partition %d has %s", p.Partition, units.Count(len(p.Replicas), "replica"))
 			}
 		}
-		return confirm(c, asJSON, result, "Topic %q has %s of each partition.", args.Topic, count(args.Replicas, "replica"))
+		return confirm(c, asJSON, result, "Topic %q has %s of each partition.", args.Topic, units.Count(args.Replicas, "replica"))
 	})
 }

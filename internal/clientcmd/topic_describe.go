@@ -45,7 +45,7 @@ func describeTopicCommand() *cli.Command {
 
 func renderTopic(topic *admin.TopicStatus) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "Topic %s: %s, id %s\n", cmdline.Printable(topic.Topic), count(len(topic.Partitions), "partition"), topic.ID)
+	fmt.Fprintf(&out, "Topic %s: %s, id %s\n", cmdline.Printable(topic.Topic), units.Count(len(topic.Partitions), "partition"), topic.ID)
 	if topic.Settings == nil {
 		out.WriteString("  (its settings are shown to users who may describe-configs)\n")
 	}
@@ -127,7 +127,7 @@ func replicaState(p admin.PartitionStatus, r admin.ReplicaStatus) string {
 		notes = append(notes, "out of sync")
 	}
 	if behind := leadingEnd(p) - *r.LogEndOffset; behind > 0 {
-		notes = append(notes, count(behind, "record")+" behind")
+		notes = append(notes, units.Count(behind, "record")+" behind")
 	}
 	// A follower learns of a commit later than the leader, so its own HW would overstate this.
 	if p.HighWatermark != nil && *r.LogEndOffset > *p.HighWatermark {
@@ -135,7 +135,7 @@ func replicaState(p admin.PartitionStatus, r admin.ReplicaStatus) string {
 		if p.Leader == types.NoNode {
 			state = " not known to be committed"
 		}
-		notes = append(notes, count(*r.LogEndOffset-*p.HighWatermark, "record")+state)
+		notes = append(notes, units.Count(*r.LogEndOffset-*p.HighWatermark, "record")+state)
 	}
 	if r.Problem != "" {
 		notes = append(notes, r.Problem)

@@ -15,6 +15,7 @@ import (
 	"highwater/internal/clientcmd/remote"
 	"highwater/internal/cmdline"
 	"highwater/internal/types"
+	"highwater/internal/units"
 )
 
 func trimTopicCommand() *cli.Command {
@@ -94,7 +95,7 @@ func trimTopic(c *cli.Context) error {
 			case p.Start == p.OldStart:
 				say(c, "Nothing to remove: %v starts at offset %d.", partition, p.Start)
 			default:
-				say(c, "%s %s from %v, which then %s.", verb, count(p.Start-p.OldStart, "offset"), partition,
+				say(c, "%s %s from %v, which then %s.", verb, units.Count(p.Start-p.OldStart, "offset"), partition,
 					position.Holds(p.Start, max(p.Start, p.HighWatermark)))
 			}
 		}

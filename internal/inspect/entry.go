@@ -9,6 +9,7 @@ import (
 	"highwater/fsm"
 	"highwater/internal/batch"
 	"highwater/internal/types"
+	"highwater/internal/units"
 	"highwater/partition/seglog"
 	"highwater/transport"
 )
@@ -144,7 +145,7 @@ func (e entry) detail() string {
 		parts = append(parts, fmt.Sprintf("%s marker of transaction %d", b.Marker.Outcome, b.Marker.Transaction), formatTime(b.MaxTimestamp),
 			fmt.Sprintf("producer %d epoch %d", b.Producer.ID, b.Producer.Epoch), fmt.Sprintf("coordinator epoch %d", b.Marker.CoordinatorEpoch))
 	} else if b != nil {
-		parts = append(parts, count(b.Records, "record", "records"), "codec "+b.Codec)
+		parts = append(parts, units.Count(b.Records, "record"), "codec "+b.Codec)
 		if b.Records > 0 { // Compaction may leave a batch without any.
 			parts = append(parts, formatTime(b.MaxTimestamp))
 		}

@@ -84,14 +84,14 @@ func checkLog(fs vfs.FS, path string, withRecords bool, visit func(entry) error)
 }
 
 func (r logReport) print(out output) {
-	out.linef("%s: %s, %s, %s, %s, log end offset %d", r.Path, count(r.Segments, "segment", "segments"),
-		units.FormatSize(r.Bytes), count(r.Entries, "entry", "entries"), count(r.Records, "record", "records"), r.LogEndOffset)
+	out.linef("%s: %s, %s, %s, %s, log end offset %d", r.Path, units.Count(r.Segments, "segment"),
+		units.FormatSize(r.Bytes), units.Count(r.Entries, "entry"), units.Count(r.Records, "record"), r.LogEndOffset)
 	if r.Floor > 0 {
 		out.linef("  starts at entry %d and offset %d; entries up to %d may have been removed", r.FirstIndex, r.BaseOffset, r.Floor)
 	}
 	if t := r.TornTail; t != nil {
 		out.linef("  %s has a torn tail of %s at byte %d: a crash interrupted a write, and the node will cut it off",
-			t.Path, count(t.Bytes, "byte", "bytes"), t.Position)
+			t.Path, units.Count(t.Bytes, "byte"), t.Position)
 	}
 	for _, d := range r.Damage {
 		out.linef("  %v", d)
@@ -106,7 +106,7 @@ func damageError(problems []string) error {
 	case 1:
 		return errors.New(problems[0])
 	}
-	return fmt.Errorf("%s; and %s", problems[0], count(len(problems)-1, "more problem", "more problems"))
+	return fmt.Errorf("%s; and %s", problems[0], units.Count(len(problems)-1, "more problem"))
 }
 
 func (r logReport) problems() (list []string) {

@@ -55,13 +55,6 @@ func (o output) json(v any) error {
 	return o.WriteByte('\n')
 }
 
-func count[N int | int32 | int64](n N, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
-}
-
 func formatTime(t types.Timestamp) string {
 	if t == types.NoTimestamp {
 		return "no time"

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"highwater/internal/datadir"
+	"highwater/internal/units"
 	"highwater/internal/vfs"
 	"highwater/partition/seglog"
 )
@@ -65,7 +66,7 @@ func (v *verdict) printEnd(out output) {
 		out.linef("%s", text)
 	}
 	if v.OK {
-		out.linef("No damage in %s.", count(len(v.Partitions), "partition", "partitions"))
+		out.linef("No damage in %s.", units.Count(len(v.Partitions), "partition"))
 	}
 }
 

@@ -87,7 +87,7 @@ func describeTopic(a *admin.Alert, f finding) {
 		a.Cause = "The replicas cannot reach each other, have failed, or have no room or time to hold an election."
 		a.Next = "See what each replica says of itself."
 		if 2*v.Amount >= v.Limit {
-			a.Cause = fmt.Sprintf("No majority: the nodes of %d of %s are down.", v.Amount, counted(v.Limit, "replica"))
+			a.Cause = fmt.Sprintf("No majority: the nodes of %d of %s are down.", v.Amount, units.Count(v.Limit, "replica"))
 			a.Next = "Start those nodes. Only if they are lost for good, recover from the copies that are left."
 			a.Runbook = "docs/runbooks/lost-majority.md"
 		}
@@ -98,16 +98,16 @@ func describeTopic(a *admin.Alert, f finding) {
 		a.Next = "Bring the replicas back, or lower min.insync.replicas."
 	case admin.AlertHWStalled:
 		a.Severity = admin.Critical
-		a.Summary = fmt.Sprintf("Nothing commits in %s: the high watermark stands at %d with %s above it", where(f), v.Limit, counted(v.Amount, "record"))
+		a.Summary = fmt.Sprintf("Nothing commits in %s: the high watermark stands at %d with %s above it", where(f), v.Limit, units.Count(v.Amount, "record"))
 		a.Cause = "No majority stores the records: followers are down, or their disks are full or hung."
 		a.Next = "Find the replicas whose log end is behind, and mend their nodes."
 	case admin.AlertHWGap:
-		a.Summary = fmt.Sprintf("The log end is far ahead of the high watermark in %s: by %s, where %d are allowed", where(f), counted(v.Amount, "record"), v.Limit)
+		a.Summary = fmt.Sprintf("The log end is far ahead of the high watermark in %s: by %s, where %d are allowed", where(f), units.Count(v.Amount, "record"), v.Limit)
 		a.Cause = "Followers store records more slowly than the leader takes them, mostly from producers that do not wait for acks=all."
 		a.Next = "Find the slow followers. A change of leader may lose the records in the gap."
 	default:
 		a.Summary = fmt.Sprintf("A transaction of producer %s has been open for %s in %s", v.Note, roughly(v.Amount), where(f))
-		a.Cause = fmt.Sprintf("Its producer hangs or has died, and has a long transaction.timeout.ms. It holds %s back from read_committed consumers.", counted(v.Limit, "offset"))
+		a.Cause = fmt.Sprintf("Its producer hangs or has died, and has a long transaction.timeout.ms. It holds %s back from read_committed consumers.", units.Count(v.Limit, "offset"))
 		a.Next = "Find the producer's transactional id. Restart the producer, or end it with `highwater transaction abort`."
 		a.Command = "highwater transaction list"
 	}
@@ -118,7 +118,7 @@ func describeGroup(a *admin.Alert, f finding) {
 	if f.Key == overflow(a.Kind) {
 		group += ", one of many,"
 	}
-	lag := fmt.Sprintf("%s and %s behind", counted(f.Worst.Amount, "record"), roughly(f.Worst.Limit))
+	lag := fmt.Sprintf("%s and %s behind", units.Count(f.Worst.Amount, "record"), roughly(f.Worst.Limit))
 	a.Command = command("group", "describe", f.WorstAt.Group)
 	switch a.Kind {
 	case admin.AlertConsumerStalled:
@@ -144,9 +144,9 @@ func where(f finding) string {
 	case f.Count == 1:
 		return name
 	case f.Key == overflow(f.Key.Kind) && f.WorstAt.Node == types.NoNode && f.WorstAt.Group == "":
-		return fmt.Sprintf("%s and %s of many topics", name, counted(int64(f.Count-1), "more partition"))
+		return fmt.Sprintf("%s and %s of many topics", name, units.Count(int64(f.Count-1), "more partition"))
 	}
-	return fmt.Sprintf("%s and %s", name, counted(int64(f.Count-1), "more partition"))
+	return fmt.Sprintf("%s and %s", name, units.Count(int64(f.Count-1), "more partition"))
 }
 
 func topicCommand(topic string) string {
@@ -161,13 +161,6 @@ func command(noun, verb, name string) string {
 		return shell.Line("highwater", noun, verb, "--", name)
 	}
 	return shell.Line("highwater", noun, verb, name)
-}
-
-func counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // roughly writes a duration with a precision that suits its length.

@@ -69,3 +69,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestCount(t *testing.T) {
+	for want, got := range map[string]string{
+		"0 records": Count(0, "record"), "1 entry": Count(1, "entry"), "2 entries": Count(2, "entry"), "3 keys": Count(3, "key"),
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
