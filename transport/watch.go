@@ -146,8 +146,12 @@ func (e *Endpoint) review(now time.Time, rolls []*roll) (due time.Time, vouched 
 	return due, vouched
 }
 
-// longestSeason is how many times its patience an instance waits, at most, before it tries another term.
-const longestSeason = 8
+const (
+	// maxDoublings is how often failed elections double an instance's patience. The first does not.
+	maxDoublings = 2
+	// longestSeason is how many times its patience an instance waits at most, as chance adds as much again.
+	longestSeason = 2 << maxDoublings
+)
 
 // beginSeason needs e.mu held. Those who wait for a leader differ by chance, as they do in Raft, and
 // wait longer after elections that have failed: on a busy disk each may just have needed more time.
@@ -155,7 +159,7 @@ func (e *Endpoint) beginSeason(term types.Term, leading bool, now time.Time) {
 	patience, barren := e.mesh.patience(), 0
 	if !leading {
 		if last := e.season; !last.leading && e.leader.term < last.term {
-			barren = min(last.barren+1, 3)
+			barren = min(last.barren, maxDoublings) + 1
 		}
 		patience <<= max(0, barren-1)
 		patience += rand.N(patience)
