@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"highwater/fsm/metadata"
 	"highwater/internal/notify"
 	"highwater/internal/types"
+	"highwater/internal/units"
 	"highwater/transport"
 )
 
@@ -23,6 +25,8 @@ const (
 	maxChangeTime = 30 * time.Second
 	// maxPlans is how often a change is planned, if others keep overtaking it.
 	maxPlans = 5
+	// maxChangeBytes lets a command fit in a call to the controller.
+	maxChangeBytes = 8 << 20
 )
 
 // errNoChange is for a plan to say that all is as it should be.
@@ -58,6 +62,9 @@ func (c *Cluster) change(ctx context.Context, dryRun bool, plan func(*metadata.S
 		return nil, err
 	}
 	planned, err := c.State().Apply(command)
+	if err == nil {
+		err = checkSize(command)
+	}
 	if err != nil || dryRun {
 		return planned, err
 	}
@@ -74,6 +81,15 @@ func (c *Cluster) change(ctx context.Context, dryRun bool, plan func(*metadata.S
 	release()
 	c.settleAll(ctx, settleRequest{Index: o.Index, Topic: gainsPartitions(command)})
 	return planned, nil
+}
+
+func checkSize(command metadata.Command) error {
+	encoded, err := command.Encode()
+	if len(encoded) > maxChangeBytes {
+		return fmt.Errorf("%w: it takes %s, and the limit is %s; make it in parts",
+			ErrChangeTooLarge, units.FormatSize(int64(len(encoded))), units.FormatSize(maxChangeBytes))
+	}
+	return err
 }
 
 func gainsPartitions(command metadata.Command) types.TopicID {

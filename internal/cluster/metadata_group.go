@@ -22,6 +22,7 @@ import (
 var (
 	ErrNoController   = errors.New("the metadata group has no leader, so nothing was changed; a majority of the nodes must be up")
 	ErrOutcomeUnknown = errors.New("the metadata group did not confirm the change, which may or may not take effect")
+	ErrChangeTooLarge = errors.New("the change is too large")
 )
 
 // metadataGroup is this node's replica of the metadata group.

@@ -53,32 +53,18 @@ func (s *Server) describeACLs(_ context.Context, c call, req *kmsg.DescribeACLsR
 func (s *Server) createACLs(ctx context.Context, c call, req *kmsg.CreateACLsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
-	var rules []access.Rule
-	invalid := make([]error, len(req.Creations))
-	for i, in := range req.Creations {
-		rule := access.Rule{
-			ResourceType: access.ResourceType(in.ResourceType), Name: in.ResourceName, Pattern: access.Pattern(in.ResourcePatternType),
-			Principal: in.Principal, Host: in.Host, Operation: access.Operation(in.Operation), Permission: access.Permission(in.PermissionType),
-		}
-		if err := rule.Validate(); err != nil {
-			invalid[i] = refuse(kerr.InvalidRequest, "%v", err)
-		} else {
-			rules = append(rules, rule)
-		}
-	}
-	denial := c.onCluster()
-	var err error
-	if denial == nil && len(rules) > 0 {
-		err = s.cluster.AddRules(ctx, rules)
+	outcomes := changeValid(c, req.Creations, ruleOf, func(rules []access.Rule) error {
+		err := s.cluster.AddRules(ctx, rules)
 		for _, r := range rules {
 			c.audit(err, "added a rule", "rule", r.String())
 		}
-	}
+		return err
+	})
 
 	resp := req.ResponseKind().(*kmsg.CreateACLsResponse)
 	resp.Results = make([]kmsg.CreateACLsResponseResult, len(req.Creations))
 	for i := range resp.Results {
-		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = s.explain(cmp.Or(denial, invalid[i], err))
+		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = s.explain(outcomes[i])
 	}
 	return resp
 }
@@ -87,26 +73,17 @@ func (s *Server) createACLs(ctx context.Context, c call, req *kmsg.CreateACLsReq
 func (s *Server) deleteACLs(ctx context.Context, c call, req *kmsg.DeleteACLsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
-	var filters []access.Filter
-	invalid := make([]error, len(req.Filters))
-	for i, in := range req.Filters {
-		var filter access.Filter
-		if filter, invalid[i] = filterOf(in); invalid[i] == nil {
-			filters = append(filters, filter)
-		}
-	}
-	denial := c.onCluster()
 	var deleted [][]access.Rule
-	var err error
-	if denial == nil && len(filters) > 0 {
+	outcomes := changeValid(c, req.Filters, filterOf, func(filters []access.Filter) (err error) {
 		deleted, err = s.deleteRules(ctx, c, filters)
-	}
+		return err
+	})
 
 	resp := req.ResponseKind().(*kmsg.DeleteACLsResponse)
 	resp.Results = make([]kmsg.DeleteACLsResponseResult, len(req.Filters))
 	for i := range resp.Results {
 		out := &resp.Results[i]
-		if out.ErrorCode, out.ErrorMessage = s.explain(cmp.Or(denial, invalid[i], err)); out.ErrorCode != 0 {
+		if out.ErrorCode, out.ErrorMessage = s.explain(outcomes[i]); out.ErrorCode != 0 {
 			continue
 		}
 		for _, r := range deleted[0] {
@@ -118,6 +95,28 @@ func (s *Server) deleteACLs(ctx context.Context, c call, req *kmsg.DeleteACLsReq
 		deleted = deleted[1:]
 	}
 	return resp
+}
+
+// changeValid makes one change of the items that are valid, if the caller may, and returns each item's outcome.
+func changeValid[Asked, Item any](c call, asked []Asked, parse func(Asked) (Item, error), change func([]Item) error) []error {
+	if denial := c.onCluster(); denial != nil {
+		return slices.Repeat([]error{denial}, len(asked))
+	}
+	var valid []Item
+	outcomes := make([]error, len(asked))
+	for i, in := range asked {
+		var item Item
+		if item, outcomes[i] = parse(in); outcomes[i] == nil {
+			valid = append(valid, item)
+		}
+	}
+	if len(valid) > 0 {
+		err := change(valid)
+		for i := range outcomes {
+			outcomes[i] = cmp.Or(outcomes[i], err)
+		}
+	}
+	return outcomes
 }
 
 func (s *Server) deleteRules(ctx context.Context, c call, filters []access.Filter) ([][]access.Rule, error) {
@@ -143,6 +142,17 @@ func (s *Server) deleteRules(ctx context.Context, c call, filters []access.Filte
 		c.audit(err, "deleted a rule", "rule", r.String())
 	}
 	return deleted, err
+}
+
+func ruleOf(in kmsg.CreateACLsRequestCreation) (access.Rule, error) {
+	rule := access.Rule{
+		ResourceType: access.ResourceType(in.ResourceType), Name: in.ResourceName, Pattern: access.Pattern(in.ResourcePatternType),
+		Principal: in.Principal, Host: in.Host, Operation: access.Operation(in.Operation), Permission: access.Permission(in.PermissionType),
+	}
+	if err := rule.Validate(); err != nil {
+		return rule, refuse(kerr.InvalidRequest, "%v", err)
+	}
+	return rule, nil
 }
 
 // filterOf refuses Kafka's UNKNOWN, which is 0, and must not pass for a filter's "any".

@@ -69,6 +69,7 @@ var errorCodes = []struct {
 	{metadata.ErrPreferredUnavailable, kerr.PreferredLeaderNotAvailable},
 	{metadata.ErrOutdated, kerr.NotController}, // nothing was done, and admin clients ask again
 	{settings.ErrInvalid, kerr.InvalidConfig},
+	{cluster.ErrChangeTooLarge, kerr.PolicyViolation},
 	{cluster.ErrNoController, kerr.NotController},
 
 	{membership.ErrUnknownMember, kerr.UnknownMemberID},

@@ -94,6 +94,8 @@ func testFilters(t *testing.T, c *testcluster.Cluster) {
 		t.Errorf("deleting the unknown: got %s", text(results))
 	}
 	wantErrors(t, "too many filters", root.ask(revoking(slices.Repeat([]string{user}, 1001)...)), kerr.PolicyViolation)
+	bulky := right{access.Read, access.Resource{Type: access.GroupType, Name: strings.Repeat("<", 1024)}} // stored as \u003c
+	wantErrors(t, "too large a change", root.ask(granting(user, slices.Repeat([]right{bulky}, 1400)...)), kerr.PolicyViolation)
 	if left := described(rulesOf(user)); left != "13" {
 		t.Errorf("rules %q are left", left)
 	}
