@@ -9,7 +9,7 @@ import (
 
 func TestGrowRunbook(t *testing.T) {
 	t.Parallel()
-	o := start(t)
+	o := start(t, testcluster.Secure())
 	o.fill("orders", 4, 3)
 	page := runbook.Open(t, o.Cluster, "grow")
 	page.Until("highwater cluster status", "3 of 3 nodes up", "healthy")
@@ -111,8 +111,8 @@ func TestLostMajorityRunbook(t *testing.T) {
 	page.Run("highwater cluster remove 3")
 	o.Node(2).WaitRemoved()
 	o.Node(3).WaitRemoved()
-	page.Serve(o.Add(), "highwater-node run --id 4")
-	page.Serve(o.Add(), "highwater-node run --id 5")
+	page.Serve(o.Add(), "highwater-node run")
+	o.Join(o.Node(1))
 	page.Run("highwater cluster rebalance")
 	page.Until("highwater cluster status", "3 of 3 nodes up", "healthy")
 	o.ends(page.Run("highwater group describe"), 0, "billing orders 0 150 201 201 51")

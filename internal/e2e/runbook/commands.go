@@ -11,12 +11,14 @@ import (
 type command struct {
 	line int
 	text string // with continued lines joined
+	keys string // the lines of the ini blocks since the command before
 }
 
 // parse returns the commands in a page's sh blocks, which may be indented under a list item.
 func parse(page string) ([]command, error) {
 	var commands []command
-	var inBlock, inShell, continued bool
+	var keys string
+	var inBlock, inShell, inConfig, continued bool
 	for i, line := range strings.Split(page, "\n") {
 		line = strings.TrimSpace(line)
 		if language, isFence := strings.CutPrefix(line, "```"); isFence {
@@ -27,14 +29,18 @@ func parse(page string) ([]command, error) {
 				return nil, fmt.Errorf("line %d: mark the block as sh, or its commands are not run", i+1)
 			}
 			inBlock = !inBlock
-			inShell = inBlock && language == "sh"
+			inShell, inConfig = inBlock && language == "sh", inBlock && language == "ini"
 			continue
 		}
-		if !inShell || !continued && (line == "" || line[0] == '#') {
+		if !inShell && !inConfig || !continued && (line == "" || line[0] == '#') {
+			continue
+		}
+		if inConfig {
+			keys += line + "\n"
 			continue
 		}
 		if !continued {
-			commands = append(commands, command{line: i + 1})
+			commands, keys = append(commands, command{line: i + 1, keys: keys}), ""
 		}
 		line, continued = strings.CutSuffix(line, `\`)
 		commands[len(commands)-1].text += line

@@ -11,9 +11,10 @@
 //	page.Serve(c.Node(2), "highwater-node run")
 //
 // Commands run in sh, in an empty directory, with both programs on the PATH and HIGHWATER_BROKERS set.
-// Pages call the nodes node1, node2 and so on, with the ports 9092, 9192 and 9292, and keep their data
-// in /var/lib/highwater. The runner puts the test's addresses and directories in their place, and refuses
-// a command with any other address or absolute path, which would reach outside the test.
+// Pages call the nodes node1, node2 and so on, with the ports 9092, 9192 and 9292, their data in
+// /var/lib/highwater and their configuration in /etc/highwater/node.conf. The runner puts the test's
+// addresses and files in their place, and refuses a command with any other address or absolute path,
+// which would reach outside the test.
 //
 // QuickStart does the same for the README's first commands, which build and start a cluster themselves.
 package runbook

@@ -67,10 +67,10 @@ func (p *Page) Run(prefix string) testcluster.Result {
 // Exits is Run for a command that must exit with this code.
 func (p *Page) Exits(code int, prefix string) testcluster.Result {
 	p.t.Helper()
-	where, script := p.next(prefix)
-	result := testcluster.Run(p.t, p.shell(script))
+	where, next := p.next(prefix)
+	result := testcluster.Run(p.t, p.shell(next.text))
 	if result.ExitCode != code {
-		p.t.Fatalf("%s: `%s` should exit with %d: %v", where, script, code, result)
+		p.t.Fatalf("%s: `%s` should exit with %d: %v", where, next.text, code, result)
 	}
 	return result
 }
@@ -79,9 +79,9 @@ func (p *Page) Exits(code int, prefix string) testcluster.Result {
 // stream and however its columns are padded. It is for a step that tells the operator to wait.
 func (p *Page) Until(prefix string, texts ...string) (result testcluster.Result) {
 	p.t.Helper()
-	where, script := p.next(prefix)
-	testcluster.Eventually(p.t, fmt.Sprintf("%s: `%s` to print %q", where, script, texts), func() error {
-		result = testcluster.Run(p.t, p.shell(script))
+	where, next := p.next(prefix)
+	testcluster.Eventually(p.t, fmt.Sprintf("%s: `%s` to print %q", where, next.text, texts), func() error {
+		result = testcluster.Run(p.t, p.shell(next.text))
 		printed := strings.Join(strings.Fields(result.Stdout+" "+result.Stderr), " ")
 		if result.ExitCode != 0 || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(printed, text) }) {
 			return fmt.Errorf("%v", result)
@@ -92,26 +92,41 @@ func (p *Page) Until(prefix string, texts ...string) (result testcluster.Result)
 }
 
 // Serve starts node n with the next command, a `highwater-node run`, and waits until it is ready.
-// It calls On. The node has the page's flags only, and none of the cluster's settings.
+// It calls On. If an ini block precedes the command, n is a new node: its configuration file is a copy
+// of the first node's, without `peers` and with the block's keys. Otherwise the file is n's own.
 func (p *Page) Serve(n *testcluster.Node, prefix string) {
 	p.t.Helper()
 	p.On(n)
-	_, script := p.next(prefix)
-	cmd := p.shell("exec " + script)
-	// A page may leave the HTTP port at its default, which a test must not take.
-	cmd.Env = append(cmd.Env, "HIGHWATER_LISTEN="+n.Addr, "HIGHWATER_PEER_LISTEN="+n.PeerAddr, "HIGHWATER_HTTP_LISTEN="+n.HTTPAddr)
+	path := filepath.Join(p.dir, fmt.Sprintf("node-%d.conf", n.ID))
+	p.Replace(configFile, path)
+	where, next := p.next(prefix)
+
+	file := configOf(n.Command().Args)
+	if next.keys != "" {
+		file = configOf(p.cluster.Nodes()[0].Command().Args)
+		delete(file, "peers")
+		file["data-dir"] = n.Dir
+		file.set(next.keys)
+	}
+	if !strings.Contains(next.text, "--config "+path) {
+		p.t.Fatalf("%s: without --config %s, the node lacks a secured cluster's TLS and --auth", where, configFile)
+	}
+	testcluster.Must(p.t, os.WriteFile(path, []byte(file.text()), 0o600))
+
+	cmd := p.shell("exec " + next.text)
+	// The node would take the client's HIGHWATER_TLS_CERT for its own.
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, "HIGHWATER_") })
 	n.StartWith(cmd)
 	n.WaitReady()
 }
 
-// next takes the next command, and returns its place in the page and the script to run.
-func (p *Page) next(prefix string) (where, script string) {
+// next takes the next command, and returns its place in the page and the command with the test's names.
+func (p *Page) next(prefix string) (where string, next command) {
 	p.t.Helper()
 	if len(p.commands) == 0 {
 		p.t.Fatalf("%s has no more commands, but the test wants `%s`", p.path, prefix)
 	}
-	next := p.commands[0]
-	p.commands = p.commands[1:]
+	next, p.commands = p.commands[0], p.commands[1:]
 	where = fmt.Sprintf("%s:%d", p.path, next.line)
 	if !strings.HasPrefix(next.text, prefix) {
 		p.t.Fatalf("%s: the next command is `%s`, but the test wants `%s`", where, next.text, prefix)
@@ -125,11 +140,13 @@ func (p *Page) next(prefix string) (where, script string) {
 		host := fmt.Sprint("node", n.ID)
 		pairs = append(pairs, host+":9092", n.Addr, host+":9192", n.PeerAddr, host+":9292", n.HTTPAddr)
 	}
-	script, err := localize(next.text, pairs)
-	if err != nil {
-		p.t.Fatalf("%s: %v", where, err)
+	for _, text := range []*string{&next.text, &next.keys} {
+		var err error
+		if *text, err = localize(*text, pairs); err != nil {
+			p.t.Fatalf("%s: %v", where, err)
+		}
 	}
-	return where, script
+	return where, next
 }
 
 func (p *Page) shell(script string) *exec.Cmd {

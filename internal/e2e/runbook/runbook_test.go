@@ -75,9 +75,9 @@ func TestATestMustFollowItsPage(t *testing.T) {
 }
 
 func TestParseFindsTheCommandsOfShellBlocks(t *testing.T) {
-	page := strings.ReplaceAll("# Title\n'''sh\n# why\none\n\ntwo \\\n   --more\n'''\n'''\noutput\n'''\n1. Step\n   '''sh\n   three # how\n   '''\n", "'", "`")
+	page := strings.ReplaceAll("# Title\n'''sh\n# why\none\n\ntwo \\\n   --more\n'''\n'''\noutput\n'''\n1. Step\n   '''ini\n   # why\n   id = 4\n   '''\n   '''sh\n   three # how\n   four\n   '''\n", "'", "`")
 	got, err := parse(page)
-	if want := []command{{4, "one"}, {6, "two --more"}, {14, "three # how"}}; err != nil || !slices.Equal(got, want) {
+	if want := []command{{4, "one", ""}, {6, "two --more", ""}, {18, "three # how", "id = 4\n"}, {19, "four", ""}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v, want %v", got, err, want)
 	}
 	for page, want := range map[string]string{
@@ -89,6 +89,14 @@ func TestParseFindsTheCommandsOfShellBlocks(t *testing.T) {
 		if _, err := parse(page); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("parse(%q) gave %v, want %q", page, err, want)
 		}
+	}
+}
+
+func TestFlagsBecomeAConfigurationFile(t *testing.T) {
+	file := configOf(strings.Fields("highwater-node run --id 1 --auth --set a.b=1 --set a.b=x=2 --insecure"))
+	file.set("id = 4\njoin = n:1\n")
+	if got, want := file.text(), "a.b = x=2\nauth = true\nid = 4\ninsecure = true\njoin = n:1\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
