@@ -65,7 +65,7 @@ func (d *Damage) Unreadable() (ranges []types.OffsetRange) {
 			ranges = append(ranges, f.beyond.Offsets...)
 		}
 	}
-	slices.SortFunc(ranges, func(a, b types.OffsetRange) int { return cmp.Compare(a.From, b.From) })
+	slices.SortFunc(ranges, func(a, b types.OffsetRange) int { return cmp.Compare(a.Start, b.Start) })
 	return slices.Compact(ranges)
 }
 

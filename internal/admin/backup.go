@@ -36,7 +36,7 @@ const (
 
 // Log names a partition.
 type Log struct {
-	Topic     types.TopicID     `json:"topic"`
+	TopicID   types.TopicID     `json:"topic_id"`
 	Partition types.PartitionID `json:"partition"`
 }
 
@@ -66,7 +66,7 @@ type LogState struct {
 
 // OpenTransaction says where a producer's unfinished transaction begins in a log.
 type OpenTransaction struct {
-	ProducerID  int64        `json:"producer_id"`
+	ProducerID  int64        `json:"producer_id,string"` // too large for many readers of JSON
 	FirstOffset types.Offset `json:"first_offset"`
 }
 
@@ -84,10 +84,10 @@ type GroupPosition struct {
 type BeginRestoreArgs struct {
 	Topic string `json:"topic"`
 	// Restore names the backup and the options. Only a call with the same name finds the topic again.
-	Restore    string            `json:"restore"`
-	Partitions int               `json:"partitions"`
-	Replicas   int               `json:"replicas"`
-	Settings   map[string]string `json:"settings"`
+	Restore           string            `json:"restore"`
+	Partitions        int               `json:"partitions"`
+	ReplicationFactor int               `json:"replication_factor"`
+	Settings          map[string]string `json:"settings"`
 	// LastEpoch is the highest leader epoch to be restored. The topic's terms start above it.
 	LastEpoch types.LeaderEpoch `json:"last_epoch"`
 	DryRun    bool              `json:"dry_run"`
@@ -105,9 +105,9 @@ const (
 
 // RestoreTarget is the topic that a restore fills, or after a dry run would fill.
 type RestoreTarget struct {
-	ID       types.TopicID `json:"id"`
-	Stage    RestoreStage  `json:"stage"`
-	Replicas int           `json:"replicas"`
+	ID                types.TopicID `json:"id"`
+	Stage             RestoreStage  `json:"stage"`
+	ReplicationFactor int           `json:"replication_factor"`
 	// Settings holds every value in force, the node's defaults too.
 	Settings map[string]string `json:"settings"`
 }

@@ -15,8 +15,8 @@ var (
 
 // FactorArgs gives every partition of a topic a number of replicas.
 type FactorArgs struct {
-	Topic    string `json:"topic"`
-	Replicas int    `json:"replicas"`
+	Topic             string `json:"topic"`
+	ReplicationFactor int    `json:"replication_factor"`
 }
 
 // DrainArgs moves all replicas off a node, or with Undo lets it take replicas again.

@@ -26,8 +26,8 @@ type PartitionStatus struct {
 	HighWatermark    *types.Offset     `json:"high_watermark"`
 	LastStableOffset *types.Offset     `json:"last_stable_offset"`
 	Replicas         []ReplicaStatus   `json:"replicas"`
-	// MovingTo is the placement that a move under way leads to.
-	MovingTo []types.NodeID `json:"moving_to,omitempty"`
+	// MovingTo is the placement that a move under way leads to. It is empty if there is none.
+	MovingTo []types.NodeID `json:"moving_to"`
 }
 
 // Role is what a replica does in its Raft group.
@@ -72,15 +72,15 @@ type ClusterStatus struct {
 	Partitions int          `json:"partitions"`
 	// Protocol is the newest that all nodes speak. It rises once the last has been upgraded.
 	Protocol types.Protocol `json:"protocol"`
-	// CoordinatorShards are the internal partitions that hold consumer groups. The two counts
-	// below include them, so that zero means that every copy is in place.
-	CoordinatorShards int `json:"coordinator_shards"`
-	Leaderless        int `json:"leaderless_partitions"`
-	UnderReplicated   int `json:"under_replicated_partitions"`
+	// InternalPartitions are the shards of the coordinators. The two counts below include
+	// them, so that zero means that every copy is in place.
+	InternalPartitions int `json:"internal_partitions"`
+	Leaderless         int `json:"leaderless_partitions"`
+	UnderReplicated    int `json:"under_replicated_partitions"`
 	// Moves counts the partitions that are moving, internal ones too.
 	Moves int `json:"moves"`
 	// ShortTopics have fewer replicas than they should, for lack of nodes. They do not count as under-replicated.
-	ShortTopics []ShortTopic `json:"short_topics,omitempty"`
+	ShortTopics []ShortTopic `json:"short_topics"`
 }
 
 // ShortTopic is a topic some of whose Partitions have fewer Replicas than their replication Factor.

@@ -39,14 +39,14 @@ func backupCommands() []*cli.Command {
 				examples(
 					"highwater restore /mnt/backup",
 					"highwater restore /mnt/backup --topic orders --until 2026-01-31T09:00Z",
-					"highwater restore /mnt/backup --verify",
+					"highwater restore /mnt/backup --verify-only",
 				),
 			Flags: withConnection(
 				repeatableFlag("topic", "restore only the topic with this `NAME` or id"),
 				&cli.StringFlag{Name: "until", Usage: "end each partition before its first record of `TIME` or later"},
 				&cli.StringFlag{Name: "replicas", Usage: "keep `N` copies of each partition", DefaultText: "as before, or one on each node if they are fewer"},
 				setFlag(),
-				switchFlag("verify", "only check the backup, which needs no cluster"),
+				switchFlag("verify-only", "only check the backup, which needs no cluster"),
 				formatFlag(),
 			),
 			Action: restoreBackup,
@@ -94,7 +94,7 @@ func restoreBackup(c *cli.Context) error {
 	replicas, replicasErr := number(c, "replicas", 1, math.MaxInt16, 0)
 	set, setErr := settingsToSet(c)
 	asJSON, formatErr := wantsJSON(c)
-	if err := cmp.Or(pathErr, topicErr, untilErr, replicasErr, setErr, formatErr, exclude(c, "verify", "replicas", "set")); err != nil {
+	if err := cmp.Or(pathErr, topicErr, untilErr, replicasErr, setErr, formatErr, exclude(c, "verify-only", "replicas", "set")); err != nil {
 		return err
 	}
 	dir, err := backup.Open(path)
@@ -106,7 +106,7 @@ func restoreBackup(c *cli.Context) error {
 	o := backup.RestoreOptions{Selection: backup.Selection{Topics: topics, Until: until}, Replicas: int(replicas), Set: set}
 	progress, outcome := newProgressLine(c), "Restored %s from backup %d in %s."
 	var s backup.Summary
-	if c.Bool("verify") {
+	if c.Bool("verify-only") {
 		s, err = backup.Verify(c.Context, dir, o.Selection, progress)
 		outcome = "Verified %s of backup %d in %s, and found no damage."
 	} else {
@@ -137,11 +137,11 @@ func untilTime(c *cli.Context) (time.Time, error) {
 func renderBackup(s backup.Summary) string {
 	t := newTable("TOPIC", "PARTITIONS", "REPLICAS", "GROUPS", "RECORDS", "SIZE", "AS-OF")
 	for _, topic := range s.Topics {
-		taken := topic.Taken.Format(time.RFC3339)
+		taken := topic.TakenAt.Format(time.RFC3339)
 		if topic.Deleted {
 			taken += fmt.Sprintf(" (deleted, id %s)", topic.ID)
 		}
-		t.add(topic.Topic, topic.Partitions, topic.Replicas, topic.Groups, topic.Records, units.FormatSize(topic.Bytes), taken)
+		t.add(topic.Topic, topic.Partitions, topic.ReplicationFactor, topic.Groups, topic.Records, units.FormatSize(topic.Bytes), taken)
 	}
 	return t.String()
 }

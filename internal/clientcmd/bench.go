@@ -29,7 +29,7 @@ func benchCommand() *cli.Command {
 				Name: "produce", Usage: "Write random records, as fast as possible or at a fixed rate", ArgsUsage: "[TOPIC]",
 				Description: benchTopicHelp + "It stops at the first of --count, --bytes and --duration; with none, after 10s or 512MiB.\n\n" + examples(
 					"highwater bench produce --bytes 256MiB --verify",
-					"highwater bench produce --writers 64 --wait --partitions 100 --duration 5s",
+					"highwater bench produce --writers 64 --sync --partitions 100 --duration 5s",
 					"highwater bench produce --commit-every 100ms --verify",
 					"highwater bench produce --record-size 100 --rate 50000 --format json",
 				),
@@ -84,9 +84,9 @@ func benchWriteFlags(own ...cli.Flag) []cli.Flag {
 		&cli.StringFlag{Name: "bytes", Usage: "stop after `SIZE` of values"},
 		&cli.StringFlag{Name: "duration", Usage: "stop after `DURATION`"},
 		&cli.StringFlag{Name: "writers", Usage: "use `N` clients, each of which takes the partitions in turn", DefaultText: "1"},
-		switchFlag("wait", "let each writer wait for its record before it sends the next"),
+		switchFlag("sync", "let each writer wait for its record before it sends the next"),
 		&cli.StringFlag{Name: "window", Value: "32MiB", Usage: "let the writers together have `SIZE` in flight"},
-		&cli.StringFlag{Name: "linger", Usage: "let a batch wait `DURATION` for more records", DefaultText: "5ms; 0 with --wait or a rate"},
+		&cli.StringFlag{Name: "linger", Usage: "let a batch wait `DURATION` for more records", DefaultText: "5ms; 0 with --sync or a rate"},
 		&cli.StringFlag{Name: "acks", Value: "all", Usage: "wait for `WHOM`: all, leader or none"},
 		&cli.StringFlag{Name: "partitions", Usage: "give a new topic `N` partitions", DefaultText: "1"},
 		&cli.StringFlag{Name: "replicas", Usage: "give a new topic `N` replicas", DefaultText: "the cluster's default"},
@@ -150,10 +150,10 @@ func parseBenchLoad(c *cli.Context, paced bool) (bench.Load, error) {
 		if load.Linger, lingerErr = duration(c, "linger", 0); load.Linger > time.Minute {
 			lingerErr = cmdline.Usagef("--linger must be at most 1m")
 		}
-	case !paced && !c.Bool("wait"):
+	case !paced && !c.Bool("sync"):
 		load.Linger = defaultBenchLinger
 	}
-	if c.Bool("wait") {
+	if c.Bool("sync") {
 		load.Window = 0
 	}
 	var commitErr error
@@ -165,7 +165,7 @@ func parseBenchLoad(c *cli.Context, paced bool) (bench.Load, error) {
 			commitErr = cmdline.Usagef("--commit-every needs --acks all")
 		}
 	}
-	return load, cmp.Or(sizeErr, windowErr, writersErr, acksErr, lingerErr, commitErr, exclude(c, "wait", "window"))
+	return load, cmp.Or(sizeErr, windowErr, writersErr, acksErr, lingerErr, commitErr, exclude(c, "sync", "window"))
 }
 
 func parseBenchPlan(c *cli.Context, recordSize int64) (bench.Plan, error) {

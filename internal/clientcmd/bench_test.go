@@ -17,7 +17,7 @@ func TestBenchUsage(t *testing.T) {
 		"produce --bytes 100":                   "from 1KiB to",
 		"produce --count 0":                     "at least 1",
 		"produce --duration 10":                 "--duration",
-		"produce --wait --window 1MiB":          "cannot be used together",
+		"produce --sync --window 1MiB":          "cannot be used together",
 		"produce --acks leeder":                 "did you mean leader?",
 		"produce --linger 2m":                   "at most 1m",
 		"produce --commit-every 1m":             "at most 10s",
@@ -52,7 +52,7 @@ func TestBench(t *testing.T) {
 	})
 	s.subtest("a named topic is kept, and read", func(s shell) {
 		measures(s, "produce load --partitions 3 --bytes 2MiB --window 100KiB --verify", 2048, 2048)
-		measures(s, "produce load --writers 4 --wait --count 42 --warm-up 8 --record-size 24 --verify", 42, 50)
+		measures(s, "produce load --writers 4 --sync --count 42 --warm-up 8 --record-size 24 --verify", 42, 50)
 		measures(s, "produce load --acks leader --count 100 --verify", 100, 100)
 		measures(s, "produce load --acks none --count 2 --record-size 960KiB --verify", 2, 2)
 		if got := measures(s, "consume load --verify", 2200, 2200); got.Bytes != (2048+100+2*960)<<10+50*24 {

@@ -59,10 +59,10 @@ func renderCluster(cluster *admin.ClusterStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "Cluster %s, as node %d sees it\n", orNone(cmdline.Printable(cluster.ClusterID)), cluster.AnsweredBy)
 	fmt.Fprintf(&out, "%d of %s up; %s; %s", up, units.Count(len(cluster.Nodes), "node"), units.Count(cluster.Topics, "topic"), units.Count(cluster.Partitions, "partition"))
-	if cluster.CoordinatorShards > 0 {
-		fmt.Fprintf(&out, " and %d internal ones for groups", cluster.CoordinatorShards)
+	if cluster.InternalPartitions > 0 {
+		fmt.Fprintf(&out, " and %d internal ones for groups", cluster.InternalPartitions)
 	}
-	if cluster.Partitions+cluster.CoordinatorShards > 0 {
+	if cluster.Partitions+cluster.InternalPartitions > 0 {
 		out.WriteString(": " + partitionHealth(cluster.Leaderless, cluster.UnderReplicated))
 	}
 	if cluster.Controller == types.NoNode {

@@ -56,7 +56,7 @@ type nodeChange struct {
 	Node types.NodeID `json:"node"`
 	moving
 	// Short are the topics that the remaining nodes are too few for.
-	Short []admin.ShortTopic `json:"short_topics,omitempty"`
+	Short []admin.ShortTopic `json:"short_topics"`
 }
 
 // onNode makes the action of a command whose argument is a node's id.

@@ -138,7 +138,7 @@ func renderGroups(described []groups.Description) string {
 		busy := map[string]bool{}
 		for _, p := range g.Partitions {
 			busy[p.ID] = true
-			t.add(g.Name, p.Topic, p.Partition, known(p.CurrentOffset), known(p.HighWatermark), known(p.LogEndOffset), known(p.Lag),
+			t.add(g.Name, p.Topic, p.Partition, known(p.CommittedOffset), known(p.HighWatermark), known(p.LogEndOffset), known(p.LagRecords),
 				orNone(p.ID), orNone(p.Host), orNone(p.ClientID), age(p.OldestUnreadMillis))
 		}
 		members := g.Members
@@ -222,7 +222,7 @@ func resetGroup(c *cli.Context) error {
 		}
 		t := newTable("GROUP", "TOPIC", "PARTITION", "OLD-OFFSET", "NEW-OFFSET", "LAG")
 		for _, m := range reset.Moves {
-			t.add(name, m.Topic, m.Partition, known(m.Old), m.New, m.Lag)
+			t.add(name, m.Topic, m.Partition, known(m.Old), m.New, m.LagRecords)
 			if m.Clamped {
 				say(c, "The target lies outside partition %d, so its offset is the nearer end, %d.", m.Partition, m.New)
 			}

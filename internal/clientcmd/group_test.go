@@ -19,8 +19,8 @@ func (s shell) committed(group string) int {
 	s.Helper()
 	var described []groups.Description
 	s.decode("group describe "+group, &described)
-	if p := described[0].Partitions; len(p) > 0 && p[0].CurrentOffset != nil {
-		return int(*p[0].CurrentOffset)
+	if p := described[0].Partitions; len(p) > 0 && p[0].CommittedOffset != nil {
+		return int(*p[0].CommittedOffset)
 	}
 	return 0
 }
@@ -64,8 +64,8 @@ func TestGroups(t *testing.T) {
 		s.decode("group describe slow", &described)
 		const day = 86400000
 		want := time.Now().UnixMilli() - day
-		if p := described[0].Partitions[0]; *p.Lag != 1 || p.OldestUnreadMillis == nil || *p.OldestUnreadMillis > want || *p.OldestUnreadMillis < want-day/2 {
-			s.Fatalf("got %v and lag %d, want an age of about %d ms and lag 1", known(p.OldestUnreadMillis), *p.Lag, want)
+		if p := described[0].Partitions[0]; *p.LagRecords != 1 || p.OldestUnreadMillis == nil || *p.OldestUnreadMillis > want || *p.OldestUnreadMillis < want-day/2 {
+			s.Fatalf("got %v and lag %d, want an age of about %d ms and lag 1", known(p.OldestUnreadMillis), *p.LagRecords, want)
 		}
 	})
 
@@ -178,7 +178,7 @@ func TestMembersSharePartitions(t *testing.T) {
 			}
 			group, readers = described[0], nil
 			for _, p := range group.Partitions {
-				if p.ClientID != "" && !slices.Contains(readers, p.ClientID) && (p.Lag == nil || *p.Lag == 0) {
+				if p.ClientID != "" && !slices.Contains(readers, p.ClientID) && (p.LagRecords == nil || *p.LagRecords == 0) {
 					readers = append(readers, p.ClientID)
 				}
 			}

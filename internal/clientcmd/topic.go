@@ -136,10 +136,10 @@ func createTopic(c *cli.Context) error {
 			return remote.Refused(made.ErrorCode, made.ErrorMessage)
 		})
 		type result struct {
-			Topic      string `json:"topic"`
-			Created    bool   `json:"created"`
-			Partitions int    `json:"partitions"`
-			Replicas   int    `json:"replicas"`
+			Topic             string `json:"topic"`
+			Created           bool   `json:"created"`
+			Partitions        int    `json:"partitions"`
+			ReplicationFactor int    `json:"replication_factor"`
 		}
 		if errors.Is(err, kerr.TopicAlreadyExists) {
 			existing, lookupErr := cluster.Topic(c.Context, name)

@@ -55,7 +55,7 @@ func alterTopic(c *cli.Context) error {
 		return err
 	}
 	if a.replicas > 0 {
-		return setReplicas(c, asJSON, admin.FactorArgs{Topic: a.Topic, Replicas: a.replicas})
+		return setReplicas(c, asJSON, admin.FactorArgs{Topic: a.Topic, ReplicationFactor: a.replicas})
 	}
 	return withCluster(c, func(cluster *remote.Cluster) error {
 		topic, err := cluster.Topic(c.Context, a.Topic)
@@ -146,7 +146,7 @@ func setReplicas(c *cli.Context, asJSON bool, args admin.FactorArgs) error {
 			return err
 		}
 		if _, err := remote.Send(c.Context, cluster.Insist, admin.SetReplicationFactor, args); err != nil {
-			return fmt.Errorf("cannot give topic %q %s: %w", args.Topic, units.Count(args.Replicas, "replica"), err)
+			return fmt.Errorf("cannot give topic %q %s: %w", args.Topic, units.Count(args.ReplicationFactor, "replica"), err)
 		}
 		moved, err := followMoves(c, cluster, func(m admin.Move) bool { return m.Topic == args.Topic })
 		if err != nil {
@@ -164,10 +164,10 @@ func setReplicas(c *cli.Context, asJSON bool, args admin.FactorArgs) error {
 			return err
 		}
 		for _, p := range status.Partitions {
-			if len(p.Replicas) != args.Replicas {
+			if len(p.Replicas) != args.ReplicationFactor {
 				return fmt.Errorf("the change was cancelled or replaced meanwhile, and partition %d has %s", p.Partition, units.Count(len(p.Replicas), "replica"))
 			}
 		}
-		return confirm(c, asJSON, result, "Topic %q has %s of each partition.", args.Topic, units.Count(args.Replicas, "replica"))
+		return confirm(c, asJSON, result, "Topic %q has %s of each partition.", args.Topic, units.Count(args.ReplicationFactor, "replica"))
 	})
 }

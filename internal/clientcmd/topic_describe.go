@@ -65,7 +65,7 @@ func renderTopic(topic *admin.TopicStatus) string {
 				size = units.FormatSize(*r.SizeBytes)
 			}
 			state := replicaState(p, r)
-			if p.MovingTo != nil && !slices.Contains(p.MovingTo, r.ID) {
+			if len(p.MovingTo) > 0 && !slices.Contains(p.MovingTo, r.ID) {
 				state += ", leaving"
 			}
 			t.add(r.ID, r.Role, known(r.LogEndOffset), known(r.HighWatermark), known(r.LastIndex), known(r.CommitIndex), size, state)
@@ -104,7 +104,7 @@ func partitionHeadline(p admin.PartitionStatus) string {
 	}
 	line := fmt.Sprintf("Partition %d: %s, log start %v, %s, epoch %d, replicas %s, ISR %s",
 		p.Partition, watermark, known(p.LogStartOffset), leader, p.LeaderEpoch, joined(replicas), joined(p.ISR))
-	if p.MovingTo != nil {
+	if len(p.MovingTo) > 0 {
 		line += ", moving to " + joined(p.MovingTo)
 	}
 	return line

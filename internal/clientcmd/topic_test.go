@@ -24,7 +24,7 @@ func TestTopicCommands(t *testing.T) {
 	s.subtest("from creation to deletion", func(s shell) {
 		s.feed("", "topic create --partitions 2 orders --set max.message.bytes=2MiB", `Created topic "orders" with 2 partitions and 3 replicas`)
 		s.fails("", "topic create orders", "already exists")
-		s.prints("topic create orders --if-not-exists --format json", `{"topic":"orders","created":false,"partitions":2,"replicas":3}`+"\n")
+		s.prints("topic create orders --if-not-exists --format json", `{"topic":"orders","created":false,"partitions":2,"replication_factor":3}`+"\n")
 		s.shows("topic list", "orders 2 3 healthy")
 		s.shows("topic describe orders", "max.message.bytes=2097152", "Partition 1: HW 0")
 

@@ -152,6 +152,6 @@ func deleteUser(c *cli.Context) error {
 		if err := users.Delete(c.Context, cluster, found[0]); err != nil {
 			return err
 		}
-		return confirm(c, asJSON, map[string]any{"name": name, "deleted": true}, "Deleted user %q.", name)
+		return confirm(c, asJSON, map[string]any{"user": name, "deleted": true}, "Deleted user %q.", name)
 	})
 }

@@ -43,7 +43,7 @@ func (c *Cluster) copyIsStuck(ctx context.Context, s *slot, step raftgroup.Step,
 // unreadableFrom returns what a leader cannot send to a learner whose log ends at an offset.
 func (w witness) unreadableFrom(end types.Offset) []types.OffsetRange {
 	return slices.DeleteFunc(slices.Clone(w.Unreadable), func(r types.OffsetRange) bool {
-		return r.From < end && r.End <= end && r.End != types.NoOffset
+		return r.Start < end && r.End <= end && r.End != types.NoOffset
 	})
 }
 

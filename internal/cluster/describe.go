@@ -90,7 +90,7 @@ func (c *Cluster) DescribeTopic(ctx context.Context, name string) (*admin.TopicS
 }
 
 func describePartition(p types.PartitionID, replicas []types.NodeID, byNode map[types.NodeID]reports) admin.PartitionStatus {
-	s := admin.PartitionStatus{Partition: p, Leader: types.NoNode, LeaderEpoch: types.NoLeaderEpoch, ISR: []types.NodeID{}}
+	s := admin.PartitionStatus{Partition: p, Leader: types.NoNode, LeaderEpoch: types.NoLeaderEpoch, ISR: []types.NodeID{}, MovingTo: []types.NodeID{}}
 	var leader *report
 	for _, node := range slices.Sorted(slices.Values(replicas)) {
 		rep, ok := byNode[node][p]
@@ -124,7 +124,10 @@ func describePartition(p types.PartitionID, replicas []types.NodeID, byNode map[
 // Describe returns the cluster as this node sees it.
 func (c *Cluster) Describe() *admin.ClusterStatus {
 	state := c.State()
-	status := &admin.ClusterStatus{ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics()), Protocol: state.Protocol()}
+	status := &admin.ClusterStatus{
+		ClusterID: c.ID(), AnsweredBy: c.Self(), Controller: c.liveController(), Topics: len(state.Topics()), Protocol: state.Protocol(),
+		ShortTopics: []admin.ShortTopic{},
+	}
 	replicas, internal, leaders := map[types.NodeID]int{}, map[types.NodeID]int{}, map[types.NodeID]int{}
 	for _, t := range state.AllTopics() {
 		for i, p := range t.Partitions {
@@ -140,7 +143,7 @@ func (c *Cluster) Describe() *admin.ClusterStatus {
 			}
 			held := replicas
 			if t.Internal() {
-				status.CoordinatorShards++
+				status.InternalPartitions++
 				held = internal
 			} else {
 				status.Partitions++

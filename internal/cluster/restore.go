@@ -18,7 +18,7 @@ func (c *Cluster) BeginRestore(ctx context.Context, args admin.BeginRestoreArgs)
 		return admin.RestoreTarget{}, err
 	}
 	state, err := c.create(ctx, TopicSpec{
-		Name: args.Topic, Partitions: args.Partitions, ReplicationFactor: args.Replicas, Settings: args.Settings,
+		Name: args.Topic, Partitions: args.Partitions, ReplicationFactor: args.ReplicationFactor, Settings: args.Settings,
 		restore: &metadata.BeginRestore{Name: args.Restore, FirstTerm: types.Term(args.LastEpoch) + 1},
 	}, args.DryRun)
 	stage := admin.RestoreBegun
@@ -43,7 +43,7 @@ func (c *Cluster) BeginRestore(ctx context.Context, args admin.BeginRestoreArgs)
 		return admin.RestoreTarget{}, fmt.Errorf("%w, half restored from %s; finish that restore, or abandon it with `highwater topic delete %s`",
 			metadata.ErrTopicExists, t.Restoring, t.Name)
 	}
-	target := admin.RestoreTarget{ID: t.ID, Stage: stage, Replicas: len(t.Partitions[0].Replicas), Settings: map[string]string{}}
+	target := admin.RestoreTarget{ID: t.ID, Stage: stage, ReplicationFactor: len(t.Partitions[0].Replicas), Settings: map[string]string{}}
 	for _, d := range c.settings.TopicDefaults.Describe(t.Settings) {
 		target.Settings[d.Key] = d.Value
 	}

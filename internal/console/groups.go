@@ -17,7 +17,7 @@ type groupsAnswer struct {
 }
 
 type groupRow struct {
-	Name        string   `json:"name"`
+	Group       string   `json:"group"`
 	State       string   `json:"state"`
 	MemberCount int      `json:"member_count"`
 	Topics      []string `json:"topics"`
@@ -28,7 +28,7 @@ type groupRow struct {
 }
 
 func (n *Node) groupRow(g *groupView) groupRow {
-	row := groupRow{Name: g.Name, State: g.State, MemberCount: g.Members, Topics: orEmpty(g.Topics), Alerts: n.alerts(g.Alerts)}
+	row := groupRow{Group: g.Name, State: g.State, MemberCount: g.Members, Topics: orEmpty(g.Topics), Alerts: n.alerts(g.Alerts)}
 	if total := lagOf(g.Lag); !g.partial {
 		row.LagRecords, row.LagSeconds = &total.Records, &total.Seconds
 	}
@@ -66,7 +66,7 @@ type groupAnswer struct {
 }
 
 type memberRow struct {
-	ID         string                         `json:"id"`
+	ConsumerID string                         `json:"consumer_id"`
 	InstanceID string                         `json:"instance_id"`
 	ClientID   string                         `json:"client_id"`
 	Host       string                         `json:"host"`
@@ -79,8 +79,8 @@ type offsetRow struct {
 	marks
 	Committed types.Offset `json:"committed_offset"`
 	lag
-	Member   string `json:"member"`
-	ClientID string `json:"client_id"`
+	ConsumerID string `json:"consumer_id"`
+	ClientID   string `json:"client_id"`
 }
 
 type lagPoint struct {

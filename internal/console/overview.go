@@ -29,9 +29,9 @@ type overviewAnswer struct {
 
 type nodeRow struct {
 	admin.NodeStatus
-	FreeBytes  int64 `json:"disk_free_bytes"`
-	TotalBytes int64 `json:"disk_total_bytes"`
-	Rate       rate  `json:"rate"`
+	FreeBytes int64 `json:"disk_free_bytes"`
+	SizeBytes int64 `json:"disk_size_bytes"`
+	Rate      rate  `json:"rate"`
 }
 
 func (n *Node) overview(ctx context.Context, r *request) (any, error) {
@@ -45,7 +45,7 @@ func (n *Node) overview(ctx context.Context, r *request) (any, error) {
 	c := o.Cluster
 	return overviewAnswer{
 		source: n.source(o.Gathered), ClusterID: c.ClusterID, Controller: known(c.Controller),
-		Topics: c.Topics, Partitions: c.Partitions, Internal: c.CoordinatorShards,
+		Topics: c.Topics, Partitions: c.Partitions, Internal: c.InternalPartitions,
 		Leaderless: c.Leaderless, UnderReplicated: c.UnderReplicated, Moves: c.Moves,
 		Nodes: each(o.Nodes, func(m monitor.Node) nodeRow {
 			return nodeRow{m.NodeStatus, m.Space.FreeBytes, m.Space.TotalBytes, rateOf(m.Rate)}
@@ -61,12 +61,12 @@ type topicsAnswer struct {
 }
 
 type topicRow struct {
-	Name              string `json:"name"`
+	Topic             string `json:"topic"`
 	Partitions        int    `json:"partitions"`
 	ReplicationFactor int    `json:"replication_factor"`
 	Leaderless        int    `json:"leaderless_partitions"`
 	UnderReplicated   int    `json:"under_replicated_partitions"`
-	Alerts            int    `json:"alerts"`
+	AlertCount        int    `json:"alert_count"`
 	Records           int64  `json:"records"`
 	SizeBytes         int64  `json:"size_bytes"`
 	Rate              rate   `json:"rate"`

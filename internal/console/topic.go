@@ -21,7 +21,7 @@ const (
 
 type topicAnswer struct {
 	source
-	Name      string            `json:"name"`
+	Topic     string            `json:"topic"`
 	Settings  map[string]string `json:"settings"`
 	Records   int64             `json:"records"`
 	SizeBytes int64             `json:"size_bytes"`
@@ -51,7 +51,7 @@ type partitionRow struct {
 }
 
 type replicaRow struct {
-	Node   types.NodeID `json:"node"`
+	ID     types.NodeID `json:"id"`
 	Role   admin.Role   `json:"role"`
 	InSync bool         `json:"in_sync"`
 	marks
@@ -167,7 +167,7 @@ func (n *Node) topic(ctx context.Context, r *request) (any, error) {
 
 // totals returns what no filter changes.
 func (v topicView) totals() topicAnswer {
-	a := topicAnswer{Name: v.Name, Rate: rateOf(v.Rate), History: each(v.History, ratePointOf)}
+	a := topicAnswer{Topic: v.Name, Rate: rateOf(v.Rate), History: each(v.History, ratePointOf)}
 	states, nodes, lags := make([]byte, len(v.Partitions)), map[types.NodeID]bool{}, map[string]monitor.Lag{}
 	for i, p := range v.Partitions {
 		states[i] = v.states[p.ID].String()[0]

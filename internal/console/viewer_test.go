@@ -45,7 +45,7 @@ func TestAnswersHoldOnlyWhatTheirUserMaySee(t *testing.T) {
 	}{
 		{nil, []string{"orders", "audit", "billing", "archive"}, map[string]string{"topics": `"total":0`, "groups": `"total":0`}},
 		{rights{access.Cluster(): access.Describe}, []string{"orders", "billing", `"summary":"summary"`}, map[string]string{"overview": "consumer_stalled"}},
-		{rights{orders: access.Describe}, []string{"audit", "billing", "retention.ms\":", "consumer_stalled", `"alerts":1`},
+		{rights{orders: access.Describe}, []string{"audit", "billing", "retention.ms\":", "consumer_stalled", `"alert_count":1`},
 			map[string]string{"topics": `"total":1`, "topics/orders": `"settings":null`}},
 		{rights{orders: access.All, billing: access.Describe}, []string{"audit", "archive"}, map[string]string{
 			"topics/orders": `"retention.ms":"1000"`, "topics/orders/records": `"offset":7`, "group?name=billing": `"lag_records":30`, "groups": `"summary":"summary"`,

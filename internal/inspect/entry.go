@@ -49,7 +49,7 @@ type marker struct {
 }
 
 type producer struct {
-	ID           int64 `json:"id"`
+	ID           int64 `json:"id,string"` // too large for many readers of JSON
 	Epoch        int16 `json:"epoch"`
 	BaseSequence int32 `json:"base_sequence"`
 	LastSequence int32 `json:"last_sequence"`

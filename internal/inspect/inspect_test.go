@@ -136,7 +136,7 @@ func TestInspectAsJSON(t *testing.T) {
 	}
 	wantText(t, lines[0], `"servers":[{"id":"1@aa","suffrage":"voter"},{"id":"2@bb","suffrage":"nonvoter"}]`)
 	wantText(t, lines[2], `"index":3,"term":2,"kind":"records","base_offset":0,"next_offset":2`,
-		`"producer":{"id":7,"epoch":1,"base_sequence":40,"last_sequence":41}`, `"key":null`, `"value":""`)
+		`"producer":{"id":"7","epoch":1,"base_sequence":40,"last_sequence":41}`, `"key":null`, `"value":""`)
 	wantText(t, lines[4], `{"summary":`, `"records":3,"first_index":1,"base_offset":0,"floor_index":0,"last_index":4,"log_end_offset":3,"checkpoint_index":1`)
 	var e struct {
 		Records []struct {

@@ -24,7 +24,7 @@ type logReport struct {
 	LogEndOffset types.Offset `json:"log_end_offset"`
 	Checkpoint   types.Index  `json:"checkpoint_index"`
 	TornTail     *tornTail    `json:"torn_tail,omitempty"`
-	Damage       []damage     `json:"damage,omitempty"`
+	Damage       []damage     `json:"damage"`
 }
 
 type tornTail struct {
@@ -56,7 +56,7 @@ func (d damage) String() string {
 
 // checkLog scans a log, and shows each entry to visit. The report holds what was found before an error too.
 func checkLog(fs vfs.FS, path string, withRecords bool, visit func(entry) error) (logReport, error) {
-	r := logReport{Path: path}
+	r := logReport{Path: path, Damage: []damage{}}
 	found, err := seglog.Scan(fs, path, func(s seglog.Stored) error {
 		e := decode(s, withRecords)
 		if e.Batch != nil {

@@ -22,13 +22,13 @@ type verdict struct {
 	OK         bool        `json:"ok"`
 	Partitions []logReport `json:"partitions"`
 	// Errors are about the node's own files, and about logs that could not be read to the end.
-	Errors []string `json:"errors,omitempty"`
+	Errors []string `json:"errors"`
 }
 
 // Verify checks every checksum in a data directory, or in one partition's directory. It prints what
 // it finds, and returns an error if anything is damaged or unreadable. A torn tail is neither.
 func Verify(w io.Writer, dir string, o Options) error {
-	v := verdict{Partitions: []logReport{}}
+	v := verdict{Partitions: []logReport{}, Errors: []string{}}
 	logs, err := v.survey(dir)
 	if err != nil {
 		return err

@@ -29,8 +29,8 @@ func (s *Server) listMoves(ctx context.Context, _ call, _ struct{}) ([]admin.Mov
 }
 
 func (s *Server) setReplicationFactor(ctx context.Context, c call, args admin.FactorArgs) (none struct{}, err error) {
-	err = s.cluster.SetReplicationFactor(ctx, args.Topic, args.Replicas)
-	c.audit(err, "set a replication factor", "topic", args.Topic, "replicas", args.Replicas)
+	err = s.cluster.SetReplicationFactor(ctx, args.Topic, args.ReplicationFactor)
+	c.audit(err, "set a replication factor", "topic", args.Topic, "replication_factor", args.ReplicationFactor)
 	return none, err
 }
 

@@ -45,7 +45,7 @@ func (s *Server) allowedTopic(c call, id types.TopicID) (*metadata.Topic, error)
 }
 
 func (s *Server) topicOfLog(c call, log admin.Log) (*metadata.Topic, error) {
-	t, err := s.allowedTopic(c, log.Topic)
+	t, err := s.allowedTopic(c, log.TopicID)
 	if err == nil && !t.Has(log.Partition) {
 		err = metadata.UnknownPartition(t, log.Partition)
 	}

@@ -16,7 +16,7 @@ func (p *page) membership(c *cluster.Cluster) {
 	up := p.gauge("highwater_peer_up", "1 if that other node answers this one.")
 	for _, n := range c.State().Nodes() {
 		if n.ID != c.Self() {
-			up.add(oneIf(c.Up(n.ID)), numberLabel("node_id", n.ID))
+			up.add(oneIf(c.Up(n.ID)), numberLabel("peer", n.ID))
 		}
 	}
 }

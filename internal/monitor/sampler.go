@@ -234,7 +234,7 @@ func (s *sampler) judgeNode(w *sweep) {
 	self := s.cluster.Self()
 	w.verdicts.put(atNode(admin.AlertDiskLow, self), judgeDisk(s.disk(), s.settings.Monitor.DiskFreeRatio, s.settings.MinFreeBytes))
 	// Damage stays for long enough that the keeper hears of it, however soon it is repaired.
-	for group, d := range s.cluster.Damages(max(s.settings.Monitor.DamageMemory, 3*w.pause)) {
+	for group, d := range s.cluster.Damages(max(s.settings.Monitor.DamageLinger, 3*w.pause)) {
 		if t := w.state.TopicBySerial(group.Topic()); t != nil {
 			w.verdicts.put(atPartition(admin.AlertDamage, t.Name, group.Partition()).onNode(self), judgeDamage(d))
 		}

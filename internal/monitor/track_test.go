@@ -244,7 +244,7 @@ func TestDamage(t *testing.T) {
 		s.local.put(atPartition(admin.AlertDamage, "orders", 0).onNode(1), judgeDamage(d))
 		s.pass(time.Second)
 	}
-	found(cluster.Damage{What: "0.log is damaged", Unreadable: []types.OffsetRange{{From: 1, End: 2}}})
+	found(cluster.Damage{What: "0.log is damaged", Unreadable: []types.OffsetRange{{Start: 1, End: 2}}})
 	s.expect("+damage")
 	if a := s.says(admin.AlertDamage, "Node 1 found damage in orders-0", "0.log is damaged", "No good copy"); a.Severity != admin.Critical {
 		t.Errorf("got %+v", a)

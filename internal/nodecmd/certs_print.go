@@ -20,17 +20,17 @@ import (
 type certificateInfo struct {
 	Name string `json:"name"`
 	// Kind is "ca", "node" or "user".
-	Kind     string        `json:"kind"`
-	NodeID   *types.NodeID `json:"node_id,omitempty"`
-	User     string        `json:"user,omitempty"`
-	Hosts    []string      `json:"hosts,omitempty"`
-	Expires  time.Time     `json:"expires"`
-	CertFile string        `json:"cert_file"`
-	KeyFile  string        `json:"key_file,omitempty"`
+	Kind      string        `json:"kind"`
+	NodeID    *types.NodeID `json:"node_id,omitempty"`
+	User      string        `json:"user,omitempty"`
+	Hosts     []string      `json:"hosts,omitempty"`
+	ExpiresAt time.Time     `json:"expires_at"`
+	CertFile  string        `json:"cert_file"`
+	KeyFile   string        `json:"key_file,omitempty"`
 }
 
 func describeCertificate(dir pki.Directory, name string, cert *x509.Certificate) certificateInfo {
-	info := certificateInfo{Name: name, Hosts: cert.DNSNames, Expires: cert.NotAfter, CertFile: dir.Cert(name)}
+	info := certificateInfo{Name: name, Hosts: cert.DNSNames, ExpiresAt: cert.NotAfter, CertFile: dir.Cert(name)}
 	for _, ip := range cert.IPAddresses {
 		info.Hosts = append(info.Hosts, ip.String())
 	}
@@ -64,8 +64,8 @@ func printCertificates(out io.Writer, dir pki.Directory, names []string, asJSON 
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "NAME\tEXPIRES\tFILES\tHOSTS")
 	for _, info := range infos {
-		expires := info.Expires.Format(time.RFC3339)
-		if time.Now().After(info.Expires) {
+		expires := info.ExpiresAt.Format(time.RFC3339)
+		if time.Now().After(info.ExpiresAt) {
 			expires += " (expired)"
 		}
 		files, hosts := strings.TrimSpace(info.CertFile+" "+info.KeyFile), "-"

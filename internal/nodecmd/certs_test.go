@@ -42,7 +42,7 @@ func TestCerts(t *testing.T) {
 		mustCerts(t, dir, line)
 	}
 	entry := func(name, kind string, days int) certificateInfo {
-		return certificateInfo{Name: name, Kind: kind, Expires: time.Now().Add(time.Duration(days) * units.Day), CertFile: dir.Cert(name), KeyFile: dir.Key(name)}
+		return certificateInfo{Name: name, Kind: kind, ExpiresAt: time.Now().Add(time.Duration(days) * units.Day), CertFile: dir.Cert(name), KeyFile: dir.Key(name)}
 	}
 	want := []certificateInfo{entry("ca", "ca", 3650), entry("node-0", "node", 7), entry("user-ann@example", "user", 2)}
 	want[1].NodeID, want[1].Hosts, want[2].User = new(types.NodeID(0)), []string{"node0.example", "10.0.0.1"}, "ann@example"

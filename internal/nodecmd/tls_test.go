@@ -124,8 +124,8 @@ func TestAClusterWithTLS(t *testing.T) {
 		testcluster.Must(t, err)
 		defer conn.Close()
 		shown, reported := conn.ConnectionState().PeerCertificates[0].NotAfter, metric(t, n, "tls_certificate_expiry_timestamp_seconds")
-		if !shown.Equal(renewed.Expires) || reported != float64(shown.Unix()) {
-			t.Errorf("the file expires at %v, but the node shows %v and reports %v", renewed.Expires, shown, reported)
+		if !shown.Equal(renewed.ExpiresAt) || reported != float64(shown.Unix()) {
+			t.Errorf("the file expires at %v, but the node shows %v and reports %v", renewed.ExpiresAt, shown, reported)
 		}
 		testcluster.Must(t, os.WriteFile(renewed.CertFile, []byte("half a"), 0o600))
 		n.WaitLogged(t, "holds no certificate")

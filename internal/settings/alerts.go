@@ -14,7 +14,7 @@ type Monitor struct {
 	ClearAfter    time.Duration
 	NodeDown      time.Duration // or Unlimited
 	DiskFreeRatio float64
-	DamageMemory  time.Duration
+	DamageLinger  time.Duration
 
 	WebhookURL     Secret
 	WebhookTimeout time.Duration
@@ -64,9 +64,9 @@ var monitorTable = table[Node]{
 		bind: func(n *Node) value { return fraction(&n.Monitor.DiskFreeRatio) },
 	},
 	{
-		key: "alert.damage.ms", initial: "10m",
+		key: "alert.damage.linger.ms", initial: "10m",
 		doc:  "How long the alert about damage stays after the repair.",
-		bind: func(n *Node) value { return millis(&n.Monitor.DamageMemory, 0, forever) },
+		bind: func(n *Node) value { return millis(&n.Monitor.DamageLinger, 0, forever) },
 	},
 	{
 		key: "alert.webhook.url", initial: "",

@@ -21,7 +21,7 @@ func (in *injection) setFactor(context.Context) error {
 	}
 	in.Detail = fmt.Sprintf("%s to %d", p.Topic, factor)
 	setTo := func(n int) request {
-		return calling(in.Nemesis, admin.SetReplicationFactor, admin.FactorArgs{Topic: p.Topic, Replicas: n})
+		return calling(in.Nemesis, admin.SetReplicationFactor, admin.FactorArgs{Topic: p.Topic, ReplicationFactor: n})
 	}
 	in.operate([]request{setTo(factor)}, func(ctx context.Context) error {
 		if err := in.awaitWhole(ctx); err != nil {

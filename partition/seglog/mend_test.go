@@ -266,7 +266,7 @@ func TestWithNoGoodCopyTheOffsetsAreReported(t *testing.T) {
 	}
 	intact := m.replica(t, 0, 30, nil)
 	h := healer{m: m, applied: 30, donors: []Donor{payload(m.replica(t, 900, 30, nil), lost).donor(t)}}
-	offsets := types.OffsetRange{From: m[lost-2].NextOffset, End: m[lost-1].NextOffset}
+	offsets := types.OffsetRange{Start: m[lost-2].NextOffset, End: m[lost-1].NextOffset}
 
 	both(t, intact, payload(payload(intact, mendable), lost), h, func(h *healer, fs *memfs.FS) error {
 		holes, ok := errors.AsType[*HolesError](h.heal())

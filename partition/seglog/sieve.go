@@ -189,11 +189,11 @@ func (e *HolesError) Error() string {
 func holesError(holes []hole, logStart types.Offset) *HolesError {
 	e := &HolesError{Cause: holes[0].cause}
 	for _, h := range holes {
-		r := types.OffsetRange{From: h.at.offset, End: h.offset}
+		r := types.OffsetRange{Start: h.at.offset, End: h.offset}
 		if r.End > logStart || r.End == types.NoOffset {
-			r.From = max(r.From, logStart)
+			r.Start = max(r.Start, logStart)
 		}
-		if n := len(e.Offsets); n > 0 && e.Offsets[n-1].End >= r.From {
+		if n := len(e.Offsets); n > 0 && e.Offsets[n-1].End >= r.Start {
 			e.Offsets[n-1].End = r.End
 		} else {
 			e.Offsets = append(e.Offsets, r)

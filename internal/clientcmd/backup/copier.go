@@ -58,7 +58,7 @@ type copier struct {
 func newCopier(r *backupRun, t *topic, id types.PartitionID) *copier {
 	c := &copier{
 		run: r, topic: t, held: t.Partitions[id],
-		name: position.Partition{Topic: t.Name, ID: id}, log: admin.Log{Topic: t.ID, Partition: id},
+		name: position.Partition{Topic: t.Name, ID: id}, log: admin.Log{TopicID: t.ID, Partition: id},
 	}
 	// An interrupted backup may have come further than the previous one, or have gone back.
 	for _, m := range []*manifest{r.previous, r.resumed} {

@@ -170,7 +170,7 @@ func (r *backupRun) checkNoneMissed(ctx context.Context, l *link, copiers []*cop
 	}
 	for _, t := range listed {
 		for id := known[t.ID]; id < t.Partitions && r.wants(t.Name); id++ {
-			state, err := l.describe(ctx, admin.Log{Topic: t.ID, Partition: types.PartitionID(id)}, types.NoLeaderEpoch)
+			state, err := l.describe(ctx, admin.Log{TopicID: t.ID, Partition: types.PartitionID(id)}, types.NoLeaderEpoch)
 			switch {
 			case errors.Is(err, kerr.UnknownTopicID): // deleted again
 			case err != nil:

@@ -132,7 +132,7 @@ func (l *link) fetch(ctx context.Context, log admin.Log, topic string, offset ty
 		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = int32(log.Partition), int64(offset), maxBytes
 		request := kmsg.NewPtrFetchRequest()
 		request.MaxBytes = maxBytes
-		request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: log.Topic, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+		request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: log.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
 		reply, err := request.RequestWith(ctx, leader)
 		if err != nil {
 			return err

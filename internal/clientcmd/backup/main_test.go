@@ -156,7 +156,7 @@ func (s *site) withLog(topic string, use func(context.Context, *link, admin.Log,
 	defer client.Close()
 	l := &link{cluster: s.remote, client: client, leader: types.NoNode}
 	for id := range types.PartitionID(listed.Partitions) {
-		log := admin.Log{Topic: listed.ID, Partition: id}
+		log := admin.Log{TopicID: listed.ID, Partition: id}
 		state, err := l.describe(ctx, log, types.NoLeaderEpoch)
 		must(s.t, err)
 		use(ctx, l, log, state)
@@ -257,7 +257,7 @@ func compose(t testing.TB, dir *Directory, p partition, batches ...batch.Batch) 
 		p.Files = append(p.Files, f)
 	}
 	m := &manifest{Cluster: "lost", Number: 1, NextFile: int64(len(batches) + 1), Topics: []*topic{
-		{Name: "t", ID: types.TopicID{1}, Replicas: 1, Settings: map[string]string{"retention.ms": "-1"}, Partitions: []partition{p}},
+		{Name: "t", ID: types.TopicID{1}, ReplicationFactor: 1, Settings: map[string]string{"retention.ms": "-1"}, Partitions: []partition{p}},
 	}}
 	must(t, dir.writeManifest(manifestName, m))
 	return m

@@ -24,12 +24,12 @@ type manifest struct {
 }
 
 type topic struct {
-	Name  string        `json:"topic"`
-	ID    types.TopicID `json:"id"`
-	Taken time.Time     `json:"taken"`
+	Name    string        `json:"topic"`
+	ID      types.TopicID `json:"id"`
+	TakenAt time.Time     `json:"taken_at"`
 	// Deleted says that the cluster no longer had the topic at a later backup.
-	Deleted  bool `json:"deleted,omitempty"`
-	Replicas int  `json:"replicas"`
+	Deleted           bool `json:"deleted,omitempty"`
+	ReplicationFactor int  `json:"replication_factor"`
 	// Settings were set on the topic, and Inherited are those that it had from its nodes.
 	Settings   map[string]string `json:"settings"`
 	Inherited  map[string]string `json:"inherited_settings"`
@@ -119,8 +119,8 @@ func (m *manifest) check() error {
 			return fmt.Errorf("topic %q is there twice", t.Name)
 		}
 		ids[t.ID], names[t.Name] = true, names[t.Name] || !t.Deleted
-		if t.Replicas < 1 || len(t.Partitions) < 1 || len(t.Partitions) > metadata.MaxTopicPartitions {
-			return fmt.Errorf("topic %q has %d partitions of %d replicas", t.Name, len(t.Partitions), t.Replicas)
+		if t.ReplicationFactor < 1 || len(t.Partitions) < 1 || len(t.Partitions) > metadata.MaxTopicPartitions {
+			return fmt.Errorf("topic %q has %d partitions of %d replicas", t.Name, len(t.Partitions), t.ReplicationFactor)
 		}
 		for id, p := range t.Partitions {
 			if err := p.check(files, m.NextFile); err != nil {

@@ -104,7 +104,7 @@ func (s *story) backUp(t testing.TB, compacted bool) *Directory {
 			p.Files, m.NextFile = append(p.Files, f), m.NextFile+1
 		}
 		m.Topics = append(m.Topics, &topic{
-			Name: fmt.Sprint("t", log), ID: types.TopicID{byte(log + 1)}, Replicas: 1,
+			Name: fmt.Sprint("t", log), ID: types.TopicID{byte(log + 1)}, ReplicationFactor: 1,
 			Settings: map[string]string{"retention.ms": "-1"}, Partitions: []partition{p},
 		})
 	}

@@ -46,7 +46,7 @@ func (r *backupRun) plan(surveyed []*topic) (copiers []*copier) {
 			r.carryOver(*old, slices.ContainsFunc(surveyed, func(t *topic) bool { return t.Name == old.Name }))
 		}
 	}
-	slices.SortFunc(r.next.Topics, func(a, b *topic) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Taken.Compare(b.Taken)) })
+	slices.SortFunc(r.next.Topics, func(a, b *topic) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.TakenAt.Compare(b.TakenAt)) })
 
 	for _, t := range surveyed {
 		held := cmp.Or(r.resumed.topic(t.ID), r.previous.topic(t.ID), &topic{}).Partitions

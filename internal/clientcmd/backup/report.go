@@ -44,15 +44,15 @@ type Summary struct {
 
 // TopicSummary describes a topic as it is in the backup, or as it was restored.
 type TopicSummary struct {
-	Topic      string        `json:"topic"`
-	ID         types.TopicID `json:"id"`
-	Taken      time.Time     `json:"taken"`
-	Deleted    bool          `json:"deleted"`
-	Partitions int           `json:"partitions"`
-	Replicas   int           `json:"replicas"`
-	Groups     int           `json:"groups"`
-	Records    int64         `json:"records"`
-	Bytes      int64         `json:"bytes"`
+	Topic             string        `json:"topic"`
+	ID                types.TopicID `json:"id"`
+	TakenAt           time.Time     `json:"taken_at"`
+	Deleted           bool          `json:"deleted"`
+	Partitions        int           `json:"partitions"`
+	ReplicationFactor int           `json:"replication_factor"`
+	Groups            int           `json:"groups"`
+	Records           int64         `json:"records"`
+	Bytes             int64         `json:"bytes"`
 }
 
 func (m *manifest) summary(copied int64) Summary {
@@ -62,8 +62,8 @@ func (m *manifest) summary(copied int64) Summary {
 // summary leaves the records and bytes to the caller.
 func (t *topic) summary() TopicSummary {
 	return TopicSummary{
-		Topic: t.Name, ID: t.ID, Taken: t.Taken, Deleted: t.Deleted,
-		Partitions: len(t.Partitions), Replicas: t.Replicas, Groups: len(t.groups()),
+		Topic: t.Name, ID: t.ID, TakenAt: t.TakenAt, Deleted: t.Deleted,
+		Partitions: len(t.Partitions), ReplicationFactor: t.ReplicationFactor, Groups: len(t.groups()),
 	}
 }
 

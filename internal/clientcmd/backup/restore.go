@@ -69,7 +69,7 @@ func Restore(ctx context.Context, cluster *remote.Cluster, dir *Directory, o Res
 	summary := m.summary(r.report.bytes())
 	for _, t := range r.targets {
 		s := t.summary()
-		s.ID, s.Replicas, s.Deleted = t.state.ID, t.state.Replicas, false
+		s.ID, s.ReplicationFactor, s.Deleted = t.state.ID, t.state.ReplicationFactor, false
 		summary.Topics = append(summary.Topics, s)
 	}
 	return summary, nil
@@ -122,7 +122,7 @@ func transactional(plans []*topicPlan) []*topicPlan {
 // noteSeparateCuts warns of topics that `backup --topic`, or their deletion, has left at another cut.
 func (r *restoreRun) noteSeparateCuts(chosen []*topicPlan) {
 	for _, a := range transactional(chosen) {
-		if i := slices.IndexFunc(chosen, func(b *topicPlan) bool { return !b.Taken.Equal(a.Taken) }); i >= 0 {
+		if i := slices.IndexFunc(chosen, func(b *topicPlan) bool { return !b.TakenAt.Equal(a.TakenAt) }); i >= 0 {
 			r.report.notice("warning: topics %q and %q are from different backups, so a transaction that spans both may be restored in part", a.Name, chosen[i].Name)
 			return
 		}
@@ -163,7 +163,7 @@ func (r *restoreRun) fillAll(ctx context.Context) error {
 	var total int64
 	for _, t := range r.targets {
 		for _, p := range t.logs {
-			fillers = append(fillers, &filler{logPlan: p, dir: r.dir, report: r.report, log: admin.Log{Topic: t.state.ID, Partition: p.name.ID}})
+			fillers = append(fillers, &filler{logPlan: p, dir: r.dir, report: r.report, log: admin.Log{TopicID: t.state.ID, Partition: p.name.ID}})
 			total += int64(p.end - p.Start)
 		}
 	}

@@ -183,7 +183,7 @@ func TestAnInterruptedRestoreGoesOnOrIsAbandoned(t *testing.T) {
 func TestARestoreThatIsRunAgainPassesOverWhatItHasFinished(t *testing.T) {
 	s := startSite(t, 1)
 	dir, m := sample(t)
-	m.Topics = append(m.Topics, &topic{Name: "u", ID: types.TopicID{2}, Replicas: 1, Partitions: make([]partition, 1)})
+	m.Topics = append(m.Topics, &topic{Name: "u", ID: types.TopicID{2}, ReplicationFactor: 1, Partitions: make([]partition, 1)})
 	must(t, dir.writeManifest(manifestName, m))
 	s.restore(dir, RestoreOptions{Selection: Selection{Topics: []string{"t"}}})
 	s.write("t", 0, "new=1")
@@ -237,7 +237,7 @@ func TestARestoreSendsAgainWhatItsLeaderHasLost(t *testing.T) {
 func TestTheTopicKeepsItsBehaviourAmongOtherDefaults(t *testing.T) {
 	s := startSite(t, 1, testcluster.Set("log.cleanup.policy", "compact"), testcluster.Set("log.retention.ms", "7d"))
 	dir, m := sample(t)
-	m.Topics[0].Replicas, m.Topics[0].Settings = 3, map[string]string{"retention.bytes": "10"}
+	m.Topics[0].ReplicationFactor, m.Topics[0].Settings = 3, map[string]string{"retention.bytes": "10"}
 	m.Topics[0].Inherited = map[string]string{"cleanup.policy": "delete", minInSyncKey: "2", "retention.ms": "604800000", "from.the.future": "1"}
 	must(t, dir.writeManifest(manifestName, m))
 
@@ -255,10 +255,10 @@ func TestTheTopicKeepsItsBehaviourAmongOtherDefaults(t *testing.T) {
 func TestANodeTakesRestoredBatchesOnlyInTheirPlace(t *testing.T) {
 	s, ctx := startSite(t, 1), t.Context()
 	target, err := callAny(ctx, s.remote, admin.BeginRestore, admin.BeginRestoreArgs{
-		Topic: "t", Restore: "test", Partitions: 1, Replicas: 1, LastEpoch: 5, Settings: map[string]string{"retention.ms": "-1"},
+		Topic: "t", Restore: "test", Partitions: 1, ReplicationFactor: 1, LastEpoch: 5, Settings: map[string]string{"retention.ms": "-1"},
 	})
 	must(t, err)
-	log := admin.Log{Topic: target.ID}
+	log := admin.Log{TopicID: target.ID}
 	send := func(want error, follows types.Offset, batches ...batch.Batch) {
 		t.Helper()
 		_, err := call(ctx, s.Node(1), admin.RestoreBatches, admin.RestoreBatchesArgs{Log: log, Follows: follows}, slices.Concat(batches...))

@@ -20,7 +20,7 @@ import (
 func surveyTopics(ctx context.Context, cluster *remote.Cluster, listed []remote.Topic) ([]*topic, error) {
 	topics, now := make([]*topic, len(listed)), time.Now().UTC().Truncate(time.Millisecond)
 	for i, t := range listed {
-		topics[i] = &topic{Name: t.Name, ID: t.ID, Taken: now, Partitions: make([]partition, t.Partitions)}
+		topics[i] = &topic{Name: t.Name, ID: t.ID, TakenAt: now, Partitions: make([]partition, t.Partitions)}
 	}
 	return topics, each(ctx, topics, func(ctx context.Context, _ int, t *topic) error {
 		if err := cluster.Retry(ctx, t.readSettings); err != nil {
@@ -29,7 +29,7 @@ func surveyTopics(ctx context.Context, cluster *remote.Cluster, listed []remote.
 		// Kafka's metadata lists more replicas during a move, and fewer while nodes are lacking.
 		status, err := cluster.DescribeTopic(ctx, t.Name)
 		if err == nil {
-			t.Replicas = status.ReplicationFactor
+			t.ReplicationFactor = status.ReplicationFactor
 		}
 		return err
 	})

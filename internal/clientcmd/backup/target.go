@@ -37,7 +37,7 @@ func newTarget(ctx context.Context, cluster *remote.Cluster, plan *topicPlan, to
 		return nil, err
 	}
 	t := &target{topicPlan: plan, args: admin.BeginRestoreArgs{
-		Topic: plan.Name, Restore: name, Partitions: len(plan.Partitions), Replicas: cmp.Or(o.Replicas, min(plan.Replicas, nodes)),
+		Topic: plan.Name, Restore: name, Partitions: len(plan.Partitions), ReplicationFactor: cmp.Or(o.Replicas, min(plan.ReplicationFactor, nodes)),
 		Settings: map[string]string{}, LastEpoch: plan.lastEpoch(), DryRun: true,
 	}}
 	maps.Copy(t.args.Settings, plan.Settings)
@@ -81,7 +81,7 @@ func restoreName(t *topicPlan, together []*topicPlan, o RestoreOptions) (string,
 	for _, key := range slices.Sorted(maps.Keys(o.Set)) {
 		flags = append(flags, fmt.Sprintf("--set %q", key+"="+o.Set[key]))
 	}
-	return fmt.Sprintf("the backup of %s (%x) with %s", t.Taken.Format(time.RFC3339), digest[:8], cmp.Or(strings.Join(flags, " "), "no options")), err
+	return fmt.Sprintf("the backup of %s (%x) with %s", t.TakenAt.Format(time.RFC3339), digest[:8], cmp.Or(strings.Join(flags, " "), "no options")), err
 }
 
 // lastEpoch returns the highest leader epoch that a consumer may know of the topic. A commit can
@@ -114,10 +114,10 @@ func (t *target) note(format string, args ...any) {
 
 // adapt makes the topic behave as it did, as far as the cluster's size allows.
 func (t *target) adapt(o RestoreOptions, nodes int) {
-	switch replicas := t.args.Replicas; {
+	switch replicas := t.args.ReplicationFactor; {
 	case o.Replicas > 0:
-	case replicas < t.Replicas:
-		t.note("topic %q had %d replicas, and gets %d, as the cluster has no more nodes", t.Name, t.Replicas, replicas)
+	case replicas < t.ReplicationFactor:
+		t.note("topic %q had %d replicas, and gets %d, as the cluster has no more nodes", t.Name, t.ReplicationFactor, replicas)
 	case replicas == 1 && nodes > 1:
 		t.note("topic %q gets one replica, as it had; --replicas gives it more", t.Name)
 	}
@@ -129,13 +129,13 @@ func (t *target) adapt(o RestoreOptions, nodes int) {
 			t.note("topic %q keeps %s=%s, which it had from its old nodes; the default here is %s", t.Name, key, set[key], here)
 		}
 	}
-	if minInSync := t.inForce().With(set).MinInSyncReplicas; minInSync > t.args.Replicas {
+	if minInSync := t.inForce().With(set).MinInSyncReplicas; minInSync > t.args.ReplicationFactor {
 		if _, given := o.Set[minInSyncKey]; given {
 			t.note("topic %q will refuse records with acks=all, as its %s is above its number of replicas", t.Name, minInSyncKey)
 			return
 		}
-		set[minInSyncKey] = strconv.Itoa(t.args.Replicas)
-		t.note("topic %q gets %s=%d in place of %d, or it would refuse records with acks=all", t.Name, minInSyncKey, t.args.Replicas, minInSync)
+		set[minInSyncKey] = strconv.Itoa(t.args.ReplicationFactor)
+		t.note("topic %q gets %s=%d in place of %d, or it would refuse records with acks=all", t.Name, minInSyncKey, t.args.ReplicationFactor, minInSync)
 	}
 }
 

@@ -99,7 +99,7 @@ func (s Selection) choose(dir *Directory, report *reporter) (*manifest, []*topic
 		case slices.Contains(chosen, t), len(s.Topics) == 0 && !t.Deleted:
 			plans = append(plans, newTopicPlan(t))
 		case len(s.Topics) == 0:
-			report.notice("leaving out topic %q as of %s, which was deleted later; --topic=%s selects it", t.Name, t.Taken.Format(time.RFC3339), t.ID)
+			report.notice("leaving out topic %q as of %s, which was deleted later; --topic=%s selects it", t.Name, t.TakenAt.Format(time.RFC3339), t.ID)
 		}
 	}
 	return m, plans, nil
@@ -121,7 +121,7 @@ func (m *manifest) find(name string) (*topic, error) {
 	if nearest, ok := suggest.Nearest(name, names); ok {
 		return nil, fmt.Errorf("the backup has no topic %q; did you mean %q?", name, nearest)
 	}
-	return nil, fmt.Errorf("the backup has no topic %q; `highwater restore --verify` lists those that it has", name)
+	return nil, fmt.Errorf("the backup has no topic %q; `highwater restore --verify-only` lists those that it has", name)
 }
 
 func newTopicPlan(t *topic) *topicPlan {

@@ -33,14 +33,14 @@ type Member struct {
 // Progress is how far a group has got in one partition. A figure is nil if it does not exist or is
 // not known: the group has committed nothing, or the partition has no leader.
 type Progress struct {
-	Topic          string            `json:"topic"`
-	Partition      types.PartitionID `json:"partition"`
-	CurrentOffset  *types.Offset     `json:"current_offset"`
-	LogStartOffset *types.Offset     `json:"log_start_offset"`
-	HighWatermark  *types.Offset     `json:"high_watermark"`
-	LogEndOffset   *types.Offset     `json:"log_end_offset"`
-	// Lag leaves out what was removed before the group read it. It is 0 if no offset that is left holds a record to read.
-	Lag *int64 `json:"lag"`
+	Topic           string            `json:"topic"`
+	Partition       types.PartitionID `json:"partition"`
+	CommittedOffset *types.Offset     `json:"committed_offset"`
+	LogStartOffset  *types.Offset     `json:"log_start_offset"`
+	HighWatermark   *types.Offset     `json:"high_watermark"`
+	LogEndOffset    *types.Offset     `json:"log_end_offset"`
+	// LagRecords leaves out what was removed before the group read it. It is 0 if no offset that is left holds a record to read.
+	LagRecords *int64 `json:"lag_records"`
 	// OldestUnreadMillis is the age of the record that the group reads next.
 	OldestUnreadMillis *int64 `json:"oldest_unread_age_ms"`
 	// Member reads the partition. It is empty if none does.
@@ -49,14 +49,14 @@ type Progress struct {
 
 // Missed returns how many offsets were removed before the group read them.
 func (p Progress) Missed() types.Offset {
-	if p.CurrentOffset == nil || p.LogStartOffset == nil {
+	if p.CommittedOffset == nil || p.LogStartOffset == nil {
 		return 0
 	}
-	return max(0, *p.LogStartOffset-*p.CurrentOffset)
+	return max(0, *p.LogStartOffset-*p.CommittedOffset)
 }
 
 // next returns where a group that has committed goes on.
-func (p Progress) next() types.Offset { return *p.CurrentOffset + p.Missed() }
+func (p Progress) next() types.Offset { return *p.CommittedOffset + p.Missed() }
 
 const (
 	parallelGroups = 8
@@ -176,15 +176,15 @@ func (s snapshot) describe(topics map[string]*admin.TopicStatus) Description {
 			partition := position.Partition{Topic: name, ID: status.Partition}
 			p := Progress{Topic: name, Partition: status.Partition, Member: readers[partition]}
 			if offset, found := s.committed[partition]; found {
-				p.CurrentOffset = &offset
+				p.CommittedOffset = &offset
 			}
 			for _, replica := range status.Replicas {
 				if replica.ID == status.Leader {
 					p.LogStartOffset, p.HighWatermark, p.LogEndOffset = status.LogStartOffset, status.HighWatermark, replica.LogEndOffset
 				}
 			}
-			if p.CurrentOffset != nil && p.HighWatermark != nil {
-				p.Lag = new(int64(*p.HighWatermark - p.next()))
+			if p.CommittedOffset != nil && p.HighWatermark != nil {
+				p.LagRecords = new(int64(*p.HighWatermark - p.next()))
 			}
 			d.Partitions = append(d.Partitions, p)
 		}
@@ -199,7 +199,7 @@ func lookAhead(ctx context.Context, scanner *position.Scanner, partitions []Prog
 	defer cancel()
 	_ = forEach(bounded, len(partitions), func(ctx context.Context, i int) error {
 		p := &partitions[i]
-		if p.Lag == nil || *p.Lag <= 0 {
+		if p.LagRecords == nil || *p.LagRecords <= 0 {
 			return nil
 		}
 		// After a failure the lag stands, without an age.
@@ -208,7 +208,7 @@ func lookAhead(ctx context.Context, scanner *position.Scanner, partitions []Prog
 		case next != nil:
 			p.OldestUnreadMillis = new(max(0, time.Since(next.Timestamp).Milliseconds()))
 		case reached == *p.HighWatermark:
-			*p.Lag = 0
+			*p.LagRecords = 0
 		}
 		return nil
 	})

@@ -23,11 +23,11 @@ type Target struct {
 
 // Move is the change to one partition's offset.
 type Move struct {
-	Topic     string            `json:"topic"`
-	Partition types.PartitionID `json:"partition"`
-	Old       *types.Offset     `json:"old_offset"`
-	New       types.Offset      `json:"new_offset"`
-	Lag       int64             `json:"lag"`
+	Topic      string            `json:"topic"`
+	Partition  types.PartitionID `json:"partition"`
+	Old        *types.Offset     `json:"old_offset"`
+	New        types.Offset      `json:"new_offset"`
+	LagRecords int64             `json:"lag_records"`
 	// Clamped says that the target lies outside the log, and New is the nearer end instead.
 	Clamped bool `json:"clamped"`
 }
@@ -74,7 +74,7 @@ func PlanReset(ctx context.Context, cluster *remote.Cluster, name string, partit
 	fits := false
 	for _, p := range wanted.Partitions() {
 		move := Move{Topic: p.Topic, Partition: p.ID, New: min(max(wanted[p], starts[p]), ends[p])}
-		move.Lag, move.Clamped = int64(ends[p]-move.New), move.New != wanted[p]
+		move.LagRecords, move.Clamped = int64(ends[p]-move.New), move.New != wanted[p]
 		if old, found := committed[p]; found {
 			move.Old = &old
 		}

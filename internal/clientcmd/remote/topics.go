@@ -16,7 +16,8 @@ import (
 	"highwater/internal/types"
 )
 
-// Topic is what Kafka's metadata says of a topic.
+// Topic is what Kafka's metadata says of a topic. Replicas is the most that a partition has now, which
+// differs from the replication factor during a move, and with too few nodes.
 type Topic struct {
 	Name            string        `json:"topic"`
 	ID              types.TopicID `json:"id"`

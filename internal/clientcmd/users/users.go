@@ -14,7 +14,7 @@ import (
 
 // User is what a cluster tells of a user.
 type User struct {
-	Name        string       `json:"name"`
+	Name        string       `json:"user"`
 	Credentials []Credential `json:"credentials"`
 }
 

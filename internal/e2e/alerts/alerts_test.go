@@ -38,7 +38,7 @@ func TestAlertsFireAndClear(t *testing.T) {
 	var options []testcluster.Option
 	for key, value := range map[string]string{
 		"alert.webhook.url": s.hook.url, "monitor.interval.ms": "50", "alert.clear.ms": "200", "alert.node.down.ms": "500",
-		"alert.disk.free.ratio": "0", "alert.damage.ms": "500", "alert.consumer.window.ms": "4s", "alert.hw.stall.ms": "4s",
+		"alert.disk.free.ratio": "0", "alert.damage.linger.ms": "500", "alert.consumer.window.ms": "4s", "alert.hw.stall.ms": "4s",
 		"alert.no.leader.ms": "4s", "alert.under.replicated.ms": "4s", "replica.lag.time.max.ms": "2s",
 		"raft.election.timeout.ms": "2s", "leader.imbalance.check.interval.seconds": "1", "log.retention.check.interval.ms": "1h",
 	} {

@@ -83,7 +83,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		"name the directory":      {"backup"},
 		"--topic is empty":        {"backup", dir, "--topic="},
 		"--until takes a time":    {"restore", dir, "--until", "1700000000000"},
-		"cannot be used together": {"restore", dir, "--verify", "--replicas", "1"},
+		"cannot be used together": {"restore", dir, "--verify-only", "--replicas", "1"},
 	} {
 		ends(t, c.Run("", args...), 2, want)
 	}
@@ -100,7 +100,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(dir, "data", "*payments*"))
 	testcluster.Must(t, os.Truncate(files[0], 10))
 	ends(t, c.Run("", "restore", dir), 1, files[0]+" is cut short")
-	ends(t, c.Run("", "restore", dir, "--verify"), 1, files[0])
+	ends(t, c.Run("", "restore", dir, "--verify-only"), 1, files[0])
 	ends(t, c.Run("", "topic", "delete", "orders"), 1, "does not exist") // not even hidden
 
 	ok(t, c, "restore", dir, "--topic", "orders")
@@ -127,7 +127,7 @@ func TestABackupThatIsKilledFreesItsDirectory(t *testing.T) {
 	exists(dir, "manifest.pending")
 	ends(t, c.Run("", "backup", dir), 1, "in use by another backup")
 	p.Kill()
-	ends(t, c.Run("", "restore", dir, "--verify"), 1, "the backup was interrupted")
+	ends(t, c.Run("", "restore", dir, "--verify-only"), 1, "the backup was interrupted")
 	c.StartAll()
 	ends(t, c.Run("", "backup", dir), 0, "going on")
 

@@ -75,7 +75,7 @@ func (o *outputs) topics() {
 	backup := o.TempDir()
 	o.run("highwater backup", "--topic new", backup)
 	o.run("highwater topic delete", "new")
-	o.run("highwater restore", "--verify", backup)
+	o.run("highwater restore", "--verify-only", backup)
 	o.run("highwater restore", "--set retention.ms=-1", backup)
 }
 

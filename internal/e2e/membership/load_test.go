@@ -183,7 +183,7 @@ func (l *load) finish() {
 	}
 	var groups []struct {
 		Partitions []struct {
-			Committed int `json:"current_offset"`
+			Committed int `json:"committed_offset"`
 		}
 	}
 	l.decode("group describe billing", &groups)

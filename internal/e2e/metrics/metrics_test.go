@@ -69,7 +69,7 @@ func (l lab) form() {
 	expectStatus(l.t, first, map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable})
 	await(l.t, first, values{"ready": 0, "client_connections": absent})
 	l.StartAll()
-	await(l.t, first, values{"ready": 1, `peer_up{node_id="1"}`: absent, `peer_up{node_id="2"}`: 1, "disk_free_bytes": positive})
+	await(l.t, first, values{"ready": 1, `peer_up{peer="1"}`: absent, `peer_up{peer="2"}`: 1, "disk_free_bytes": positive})
 	expectStatus(l.t, first, map[string]int{"/debug/pprof/": http.StatusNotFound, "/debug/pprof/heap": http.StatusNotFound})
 }
 
@@ -179,7 +179,7 @@ func (l lab) failover() (scrapes []scrape) {
 	}
 	for _, n := range l.Others(old) {
 		scrapes = append(scrapes, await(t, n, values{
-			fmt.Sprintf(`peer_up{node_id="%d"}`, old.ID): 0, `alerts_firing{kind="node_down"}`: 1, `alerts_firing{kind="hw_gap"}`: 0,
+			fmt.Sprintf(`peer_up{peer="%d"}`, old.ID): 0, `alerts_firing{kind="node_down"}`: 1, `alerts_firing{kind="hw_gap"}`: 0,
 			fmt.Sprintf(`alert_places{group="",kind="node_down",node_id="%d",severity="critical",topic=""}`, old.ID): 1,
 		}))
 	}

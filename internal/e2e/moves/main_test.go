@@ -100,7 +100,7 @@ func (s site) retire(id types.NodeID) {
 }
 
 func (s site) setFactor(topic string, n int) error {
-	_, err := call(s, admin.SetReplicationFactor, admin.FactorArgs{Topic: topic, Replicas: n})
+	_, err := call(s, admin.SetReplicationFactor, admin.FactorArgs{Topic: topic, ReplicationFactor: n})
 	return err
 }
 
@@ -205,7 +205,7 @@ func (s site) awaitPlaced(topic string, nodes ...types.NodeID) {
 	testcluster.Eventually(s.t, fmt.Sprintf("%s to be on %v", topic, nodes), func() error {
 		p := s.Describe(topic).Partitions[0]
 		silent := slices.ContainsFunc(p.Replicas, func(r admin.ReplicaStatus) bool { return r.Term == nil && s.Node(r.ID).Running() })
-		if !slices.Equal(p.ISR, nodes) || len(p.Replicas) != len(nodes) || p.MovingTo != nil || silent {
+		if !slices.Equal(p.ISR, nodes) || len(p.Replicas) != len(nodes) || len(p.MovingTo) > 0 || silent {
 			return fmt.Errorf("it is %+v", p)
 		}
 		for _, n := range s.Nodes() {

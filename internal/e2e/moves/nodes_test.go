@@ -73,7 +73,7 @@ func TestAClusterOfOneGrows(t *testing.T) {
 	s.Join()
 	testcluster.Must(t, s.setFactor("t", 3))
 	s.awaitStatus("three replicas of each shard", func(c *admin.ClusterStatus) bool {
-		return !slices.ContainsFunc(c.Nodes, func(n admin.NodeStatus) bool { return n.InternalReplicas != c.CoordinatorShards || !n.Voter })
+		return !slices.ContainsFunc(c.Nodes, func(n admin.NodeStatus) bool { return n.InternalReplicas != c.InternalPartitions || !n.Voter })
 	})
 	before := s.awaitSettled()
 
@@ -181,7 +181,7 @@ func TestReplicasAreGivenUpAndRegained(t *testing.T) {
 	refused(t, s.drain(2), "min.insync.replicas=2")
 	s.Join()
 	s.awaitPlaced("t", 2, 3, 4)
-	if short := s.awaitSettled().ShortTopics; short != nil {
+	if short := s.awaitSettled().ShortTopics; short == nil || len(short) > 0 {
 		t.Fatalf("the short topics are %+v", short)
 	}
 	l.check()

@@ -130,7 +130,7 @@ func TestAClusterIsRecoveredFromOneNodeOfThree(t *testing.T) {
 	s.expectRecords("t", "a\n", "--group", "g", "--max", "1")
 	testcluster.Must(t, s.Transactor("open").Write(t.Context(), &kgo.Record{Topic: "t", Value: []byte("never committed")}))
 	s.WaitInSync("t")
-	shards := s.awaitSettled().CoordinatorShards
+	shards := s.awaitSettled().InternalPartitions
 	survivor := s.Node(3)
 	testcluster.Eventually(t, "the survivor to have the commit", func() error {
 		if r := s.Describe("t").Partitions[0].Replicas; *r[2].LastIndex < max(*r[0].LastIndex, *r[1].LastIndex) {

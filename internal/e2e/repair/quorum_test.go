@@ -139,7 +139,7 @@ func TestAReplicaThatLostItsTermIsRebuilt(t *testing.T) {
 // keeps its files and serves the rest.
 func (l lab) expectUnreadable(topic string, offset int, files map[string][]byte) {
 	l.t.Helper()
-	want := types.OffsetRange{From: types.Offset(offset), End: types.Offset(offset + 1)}
+	want := types.OffsetRange{Start: types.Offset(offset), End: types.Offset(offset + 1)}
 	found := l.scrub(1)
 	for _, f := range found {
 		if f.Outcome != admin.Unrepaired || !slices.Equal(f.Unreadable, []types.OffsetRange{want}) {
@@ -154,7 +154,7 @@ func (l lab) expectUnreadable(topic string, offset int, files map[string][]byte)
 
 	l.produce(records, records+1, marker, topic)
 	l.expectRecords(topic, lines(offset+1, records+1), "--from", fmt.Sprint(want.End))
-	l.expectRecords(topic, lines(0, offset), "--max", fmt.Sprint(want.From))
+	l.expectRecords(topic, lines(0, offset), "--max", fmt.Sprint(want.Start))
 	for path, was := range files {
 		if data, err := os.ReadFile(path); err != nil || !bytes.Equal(data, was) {
 			l.t.Fatalf("%s has changed: %v", path, err)

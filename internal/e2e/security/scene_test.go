@@ -108,10 +108,10 @@ func (s *scene) state() string {
 	return all.String() + string(target.Stage)
 }
 
-func (s *scene) log() admin.Log { return admin.Log{Topic: s.topicID} }
+func (s *scene) log() admin.Log { return admin.Log{TopicID: s.topicID} }
 
 func (s *scene) restoreArgs() admin.BeginRestoreArgs {
-	return admin.BeginRestoreArgs{Topic: s.name, Restore: "a test", Partitions: 1, Replicas: 1}
+	return admin.BeginRestoreArgs{Topic: s.name, Restore: "a test", Partitions: 1, ReplicationFactor: 1}
 }
 
 func (s *scene) restoreBatches() kmsg.Request {

@@ -271,7 +271,7 @@ var adminRows = []row{
 	{request: always(admin.ListMoves.Request(struct{}{})), needs: needs(onCluster(access.Describe))},
 	{
 		given: given(topic), needs: needs(onCluster(access.Alter)), logs: "set a replication factor: topic=NAME",
-		request: calling(admin.SetReplicationFactor, func(s *scene) admin.FactorArgs { return admin.FactorArgs{Topic: s.name, Replicas: 1} }),
+		request: calling(admin.SetReplicationFactor, func(s *scene) admin.FactorArgs { return admin.FactorArgs{Topic: s.name, ReplicationFactor: 1} }),
 	},
 	{request: always(admin.Drain.Request(admin.DrainArgs{Node: 1, Undo: true})), needs: needs(onCluster(access.Alter)), logs: "draining: node=1"},
 	{request: always(admin.Remove.Request(admin.RemoveArgs{Node: 7})), needs: needs(onCluster(access.Alter)), fails: kerr.BrokerIDNotRegistered},

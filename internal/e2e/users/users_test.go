@@ -84,7 +84,7 @@ func TestTheLifeOfPasswords(t *testing.T) {
 	t.Log("the first administrator, from a password file")
 	c.wantLogin(second, "admin", secret+"-setup", false)
 	c.want(c.runAs(first, "admin", secret+"-setup", "user", "add", "root", "--password-file", c.file(secret+"-root"), "--format", "json"), 0,
-		`{"name":"root","credentials":[{"mechanism":"SCRAM-SHA-256","iterations":4096},{"mechanism":"SCRAM-SHA-512","iterations":4096}]}`)
+		`{"user":"root","credentials":[{"mechanism":"SCRAM-SHA-256","iterations":4096},{"mechanism":"SCRAM-SHA-512","iterations":4096}]}`)
 	auth := scram.Auth{User: "root", Pass: secret + "-root"}
 	for i, mechanism := range []sasl.Mechanism{plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism(), auth.AsSha256Mechanism(), auth.AsSha512Mechanism()} {
 		testcluster.Must(t, c.logIn(c.Nodes()[2-i], mechanism)) // at once, on every node
@@ -116,7 +116,7 @@ func TestTheLifeOfPasswords(t *testing.T) {
 
 	t.Log("a node that was down goes by the changes from its first client on")
 	third.Stop()
-	c.want(c.Run("", "user", "delete", "bob", "--format", "json"), 0, `{"deleted":true,"name":"bob"}`)
+	c.want(c.Run("", "user", "delete", "bob", "--format", "json"), 0, `{"deleted":true,"user":"bob"}`)
 	c.want(c.runAs(second, "root", secret+"-root", "user", "password", "root", "--password-file", c.file(secret+"-lost")), 0, "Changed the password")
 	third.Start(root...)
 	testcluster.Eventually(t, "node 3 to listen", func() error {

@@ -49,13 +49,13 @@ function replicaLane(p, r, band) {
   const drawn = hw != null && end != null;
   const start = Math.min(r.log_start_offset ?? p.log_start_offset, end);
   const down = r.role === 'unknown' || r.role === 'offline';
-  const arriving = r.role === 'learner' && p.moving_to.includes(r.node);
+  const arriving = r.role === 'learner' && p.moving_to.includes(r.id);
   const figures = down ? 'The log end is the last that the leader knew.' : `Log start ${count(r.log_start_offset)}, HW ${count(r.high_watermark)}, LEO ${count(end)}, ${bytes(r.size_bytes)}.`;
   return lane({
-    key: `node-${r.node}`,
-    kind: ['replica', down ? 'down' : arriving ? 'arriving' : (!r.in_sync || r.problem) && 'lagging', r.node === p.leader && 'leader'].filter(Boolean).join(' '),
-    label: [`node ${r.node}`, r.node === p.leader && h('span.role', 'leader')],
-    title: `Node ${r.node}, ${r.role}. ${figures} ${r.problem}`,
+    key: `node-${r.id}`,
+    kind: ['replica', down ? 'down' : arriving ? 'arriving' : (!r.in_sync || r.problem) && 'lagging', r.id === p.leader && 'leader'].filter(Boolean).join(' '),
+    label: [`node ${r.id}`, r.id === p.leader && h('span.role', 'leader')],
+    title: `Node ${r.id}, ${r.role}. ${figures} ${r.problem}`,
     shapes: drawn && [
       band('missing', Math.min(end, hw), hw),
       band('committed', start, Math.min(end, hw)),

@@ -9,15 +9,15 @@ function members(data, route) {
   const assigned = (m) => {
     const topics = Object.entries(m.assigned);
     if (!topics.length) return h('span.quiet', 'nothing');
-    return topics.map(([topic, partitions]) => h('div', h('a', { href: topicLink(topic, { group: data.name }) }, name(topic)), ' ', ranges(partitions.toSorted((a, b) => a - b))));
+    return topics.map(([topic, partitions]) => h('div', h('a', { href: topicLink(topic, { group: data.group }) }, name(topic)), ' ', ranges(partitions.toSorted((a, b) => a - b))));
   };
   const none = data.state ? 'No consumer is in the group now.' : 'The coordinator does not answer, so the members are not known.';
   return section('Members', null, data.members.total ? table([
     ['Client', (m) => [h('b', name(m.client_id)), m.instance_id && h('span.role', name(m.instance_id))]],
     ['Host', (m) => name(m.host.replace(/^\//, '')), 'wide-only'],
-    ['Member id', (m) => h('span.quiet', name(m.id)), 'wide-only'],
+    ['Member id', (m) => h('span.quiet', name(m.consumer_id)), 'wide-only'],
     ['Assigned', assigned],
-  ], data.members.rows, (m) => m.id) : h('p.hint', none), pager(data.members, route, 'member_page'));
+  ], data.members.rows, (m) => m.consumer_id) : h('p.hint', none), pager(data.members, route, 'member_page'));
 }
 
 function offsets(data, route) {
@@ -27,7 +27,7 @@ function offsets(data, route) {
   const tools = total > 0 && [filterBox(route, 'Topic or client'), choiceBox(route, 'sort', 'Order', [['', 'By partition'], ['lag', 'Most lag first']])];
   return section('Offsets', tools, rows.length ? table([
     ['Partition', (o) => h('a.subject', { href: topicLink(o.topic, { partitions: o.partition }), 'data-row': true }, name(o.topic), `\u00a0${o.partition}`)],
-    ['Read by', (o) => (o.member ? name(o.client_id || o.member) : '–'), 'wide-only'],
+    ['Read by', (o) => (o.consumer_id ? name(o.client_id || o.consumer_id) : '–'), 'wide-only'],
     ['Committed', (o) => h('a', { href: recordsLink(o.topic, { partitions: o.partition, offset: o.committed_offset }), title: 'The records that the group reads next' }, count(o.committed_offset)), 'number wide-only'],
     ['HW', (o) => count(o.high_watermark), 'number wide-only'],
     ['Lag', lag, 'number'],
@@ -39,7 +39,7 @@ function view(data, route) {
   const partial = data.lag_records == null;
   const tone = data.alerts.length > 0 && 'warn';
   return [
-    heading(within('groups', 'Groups', data.name), h('span', groupState(data))),
+    heading(within('groups', 'Groups', data.group), h('span', groupState(data))),
     h('dl.stats',
       stat('Lag', count(data.lag_records), partial ? 'it also reads topics that you may not see' : `records, in ${plural(data.offsets.total, 'partition')}`, tone),
       stat('Behind by', duration(data.lag_seconds), 'the oldest unread record', tone),

@@ -16,9 +16,9 @@ export const groupState = (g) => [
 ];
 
 const columns = [
-  ['Group', (g) => h('a.subject', { href: groupLink(g.name), 'data-row': true }, name(g.name))],
+  ['Group', (g) => h('a.subject', { href: groupLink(g.group), 'data-row': true }, name(g.group))],
   ['State', groupState],
-  ['Topics', (g) => h('span.links', g.topics.slice(0, 3).map((t) => h('a', { href: topicLink(t, { group: g.name }) }, name(t))), g.topics.length > 3 && `and ${count(g.topics.length - 3)} more`), 'wide-only'],
+  ['Topics', (g) => h('span.links', g.topics.slice(0, 3).map((t) => h('a', { href: topicLink(t, { group: g.group }) }, name(t))), g.topics.length > 3 && `and ${count(g.topics.length - 3)} more`), 'wide-only'],
   ['Members', (g) => (g.state ? count(g.member_count) : '–'), 'number wide-only'],
   ['Lag', (g) => count(g.lag_records), 'number'],
   ['Behind by', (g) => duration(g.lag_seconds), 'number wide-only'],
@@ -30,7 +30,7 @@ function view({ groups }, route) {
     heading(['Groups', h('span.total', count(groups.total))], h('div.tools',
       filterBox(route, 'Group or topic'),
       choiceBox(route, 'sort', 'Order', [['', 'Troubled first'], ['name', 'By name'], ['lag', 'Most lag first']]))),
-    groups.matched ? h('section.card', table(columns, groups.rows, (g) => g.name), pager(groups, route)) : empty('No group has that in its name or topics'),
+    groups.matched ? h('section.card', table(columns, groups.rows, (g) => g.group), pager(groups, route)) : empty('No group has that in its name or topics'),
   ];
 }
 

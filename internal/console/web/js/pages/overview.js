@@ -4,9 +4,9 @@ import { alerts, badge, changes, heading, name, section, stat, table, throughput
 import { link } from '../route.js';
 
 function disk(node) {
-  if (!node.disk_total_bytes) return '–';
-  const used = 1 - node.disk_free_bytes / node.disk_total_bytes;
-  return h('span.gauged', { title: `${bytes(node.disk_free_bytes)} free of ${bytes(node.disk_total_bytes)}` },
+  if (!node.disk_size_bytes) return '–';
+  const used = 1 - node.disk_free_bytes / node.disk_size_bytes;
+  return h('span.gauged', { title: `${bytes(node.disk_free_bytes)} free of ${bytes(node.disk_size_bytes)}` },
     h('span.gauge.wide-only', { class: node.disk && node.disk !== 'ample' && 'bad' }, h('i', { style: { width: `${100 * used}%` } })), bytes(node.disk_free_bytes));
 }
 

@@ -35,8 +35,8 @@ function partitions(data, route) {
   const { rows, matched, total, limit } = data.partitions;
   return section('Partitions', tools(data, route),
     total > limit && partitionMap(data.states, rows.map((p) => p.partition), (p) => location.assign(route.with({ partitions: p }))),
-    matched ? picture(data.name, rows, route.params.scale === 'offsets') : empty('No partition passes these filters'),
-    matched < total && h('p.hint', `${count(matched)} of ${plural(total, 'partition')}. `, h('a', { href: topicLink(data.name) }, 'Show all')),
+    matched ? picture(data.topic, rows, route.params.scale === 'offsets') : empty('No partition passes these filters'),
+    matched < total && h('p.hint', `${count(matched)} of ${plural(total, 'partition')}. `, h('a', { href: topicLink(data.topic) }, 'Show all')),
     pager(data.partitions, route));
 }
 

@@ -7,15 +7,15 @@ import { recordsLink, topicLink } from '../route.js';
 function health(t) {
   if (t.leaderless_partitions) return badge('bad', `${count(t.leaderless_partitions)} leaderless`);
   if (t.under_replicated_partitions) return badge('warn', `${count(t.under_replicated_partitions)} under-replicated`);
-  return t.alerts ? badge('warn', plural(t.alerts, 'alert')) : badge('good', 'healthy');
+  return t.alert_count ? badge('warn', plural(t.alert_count, 'alert')) : badge('good', 'healthy');
 }
 
 const columns = [
-  ['Topic', (t) => h('a.subject', { href: topicLink(t.name), 'data-row': true }, name(t.name))],
+  ['Topic', (t) => h('a.subject', { href: topicLink(t.topic), 'data-row': true }, name(t.topic))],
   ['State', health],
   ['Partitions', (t) => count(t.partitions), 'number wide-only'],
   ['Replicas', (t) => count(t.replication_factor), 'number wide-only'],
-  ['Records', (t) => h('a', { href: recordsLink(t.name) }, count(t.records)), 'number wide-only'],
+  ['Records', (t) => h('a', { href: recordsLink(t.topic) }, count(t.records)), 'number wide-only'],
   ['Size', (t) => bytes(t.size_bytes), 'number wide-only'],
   ['Written', (t) => `${short(t.rate.records_in)}/s`, 'number'],
   ['In', (t) => byteRate(t.rate.bytes_in), 'number wide-only'],
@@ -28,7 +28,7 @@ function view({ topics, commands }, route) {
     heading(['Topics', h('span.total', count(topics.total))], h('div.tools',
       filterBox(route, 'Filter by name'),
       choiceBox(route, 'sort', 'Order', [['', 'Troubled first'], ['name', 'By name'], ['size', 'Largest first'], ['rate', 'Busiest first']]))),
-    topics.matched ? h('section.card', table(columns, topics.rows, (t) => t.name), pager(topics, route)) : empty('No topic has that in its name'),
+    topics.matched ? h('section.card', table(columns, topics.rows, (t) => t.topic), pager(topics, route)) : empty('No topic has that in its name'),
     changes(commands),
   ];
 }
