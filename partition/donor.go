@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"highwater/fsm"
-	"highwater/internal/batch"
 	"highwater/internal/notify"
 	"highwater/internal/throttle"
 	"highwater/internal/types"
@@ -44,31 +43,29 @@ type request struct {
 func (h *Host) ServeFollowers(find func(types.RaftGroup) (*Replica, error)) {
 	handle := func(method transport.Method, limit *throttle.Limiter, serve func(*Replica, request, *wire.Writer) error) {
 		h.Mesh.Handle(method, func(_ context.Context, from types.NodeID, body []byte) ([]byte, error) {
-			in := wire.NewReader(body)
-			group, q := types.RaftGroup(in.Uint()), request{from, [3]uint64{in.Uint(), in.Uint(), in.Uint()}}
-			if err := in.Finish(); err != nil {
+			group, args, err := decodeRequest(body)
+			if err != nil {
 				return nil, err
 			}
 			r, err := find(group)
 			if err != nil {
 				return nil, err
 			}
-			var answer, pause wire.Writer
-			if err := serve(r, q, &answer); err != nil {
+			var answer wire.Writer
+			if err := serve(r, request{from, args}, &answer); err != nil {
 				return nil, err
 			}
-			if r.group.Needs(from) {
-				pause.Uint(0)
-			} else {
-				pause.Uint(uint64(limit.Reserve(len(answer.Encoded()))))
+			var pause time.Duration
+			if !r.group.Needs(from) {
+				pause = limit.Reserve(len(answer.Encoded()))
 			}
-			return append(pause.Encoded(), answer.Encoded()...), nil
+			return encodeAnswer(pause, answer.Encoded()), nil
 		})
 	}
 	handle(methodOffer, h.CatchUp, (*Replica).serveOffer)
 	handle(methodRecords, h.CatchUp, (*Replica).serveRecords)
 	handle(methodLogStart, nil, func(r *Replica, _ request, w *wire.Writer) error {
-		r.Peek(func(s *fsm.State) { w.Int(int64(s.LogStart())) })
+		r.Peek(func(s *fsm.State) { encodeLogStart(w, s.LogStart()) })
 		return nil
 	})
 }
@@ -81,17 +78,12 @@ type donor struct {
 }
 
 func (d donor) call(ctx context.Context, method transport.Method, args [3]uint64) (*wire.Reader, error) {
-	var w wire.Writer
-	w.Uint(uint64(d.group))
-	for _, n := range args {
-		w.Uint(n)
-	}
-	answer, err := d.mesh.CallBulk(ctx, d.node, method, w.Encoded())
+	answer, err := d.mesh.CallBulk(ctx, d.node, method, encodeRequest(d.group, args))
 	if err != nil {
 		return nil, err
 	}
-	in := wire.NewReader(answer)
-	if pause := time.Duration(in.Uint()); pause > 0 && !notify.Sleep(ctx, pause) {
+	pause, in := decodeAnswer(answer)
+	if pause > 0 && !notify.Sleep(ctx, pause) {
 		return nil, ctx.Err()
 	}
 	return in, nil
@@ -141,27 +133,13 @@ func (r *Replica) serveOffer(q request, w *wire.Writer) error {
 		return fmt.Errorf("read a checkpoint from index %d on: %w", end, err)
 	}
 	rest := checkpoint.State[min(skip, uint64(len(checkpoint.State))):]
-	w.Uint(uint64(r.group.Term())) // after the checkpoint, so that it is no earlier
-	w.Bool(r.group.Needs(q.from))
-	w.Int(bytes)
-	w.Uint(uint64(segments[0].First))
-	w.Int(int64(segments[0].Base))
-	w.Uint(uint64(checkpoint.Index))
-	w.Uint(uint64(checkpoint.Term))
-	w.Bool(len(rest) > chunkBytes)
-	w.Bytes(rest[:min(len(rest), chunkBytes)])
+	checkpoint.State = rest[:min(len(rest), chunkBytes)]
+	encodeOffer(w, offer{
+		term:   r.group.Term(), // after the checkpoint, so that it is no earlier
+		needed: r.group.Needs(q.from), bytes: bytes,
+		start: seglog.Boundary{First: segments[0].First, Base: segments[0].Base}, checkpoint: checkpoint,
+	}, len(rest) > chunkBytes)
 	return nil
-}
-
-func decodeOffer(r *wire.Reader) (o offer, more bool, err error) {
-	o.term, o.needed, o.bytes = types.Term(r.Uint()), r.Bool(), r.Int()
-	o.start = seglog.Boundary{First: types.Index(r.Uint()), Base: types.Offset(r.Int())}
-	o.checkpoint.Index, o.checkpoint.Term = types.Index(r.Uint()), types.Term(r.Uint())
-	more, o.checkpoint.State = r.Bool(), r.Bytes()
-	if more && len(o.checkpoint.State) == 0 || o.checkpoint.Index+1 < o.start.First {
-		r.Fail()
-	}
-	return o, more, r.Finish()
 }
 
 // planStep returns the last index of a step from an index on, and its bytes of records.
@@ -214,31 +192,8 @@ func (r *Replica) serveRecords(q request, w *wire.Writer) error {
 		r.noteReadError(err)
 		return err
 	}
-	w.Uint(uint64(run.Next))
-	for _, e := range run.Entries {
-		if e.Kind == seglog.KindRecords {
-			w.Bool(true)
-			w.Uint(uint64(e.Index))
-			w.Uint(uint64(e.Term))
-			w.Bytes(e.Data)
-		}
-	}
-	w.Bool(false)
+	encodeRecords(w, run)
 	return nil
-}
-
-func decodeRecords(r *wire.Reader) (seglog.Run, error) {
-	run := seglog.Run{Next: types.Index(r.Uint())}
-	for r.Bool() {
-		h := seglog.Header{Index: types.Index(r.Uint()), Term: types.Term(r.Uint()), Kind: seglog.KindRecords}
-		b, err := batch.Parse(r.Bytes())
-		if err != nil {
-			return seglog.Run{}, fmt.Errorf("entry %d: %w", h.Index, err)
-		}
-		h.NextOffset, h.MaxTimestamp, h.Size = b.NextOffset(), b.MaxTimestamp(), len(b)
-		run.Entries = append(run.Entries, seglog.Entry{Header: h, Data: b})
-	}
-	return run, r.Finish()
 }
 
 func (d donor) logStart(ctx context.Context) (types.Offset, error) {
@@ -246,5 +201,5 @@ func (d donor) logStart(ctx context.Context) (types.Offset, error) {
 	if err != nil {
 		return 0, err
 	}
-	return types.Offset(in.Int()), in.Finish()
+	return decodeLogStart(in)
 }

@@ -53,10 +53,7 @@ func (m *Mesh) call(ctx context.Context, l lane, node types.NodeID, method Metho
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = max(0, min(timeout, time.Until(deadline)))
 	}
-	var w wire.Writer
-	w.Text(string(method))
-	w.Uint(uint64(timeout))
-	reply, err := p.links[l].request(ctx, maxCallTime, kindCall, w.Encoded(), body)
+	reply, err := p.links[l].request(ctx, maxCallTime, kindCall, encodeCall(method, timeout), body)
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +68,23 @@ func (m *Mesh) call(ctx context.Context, l lane, node types.NodeID, method Metho
 	return answer, nil
 }
 
-func (m *Mesh) serveCall(ctx context.Context, from inboundKey, request []byte) ([]byte, error) {
+// encodeCall returns what goes before a call's body.
+func encodeCall(method Method, timeout time.Duration) []byte {
+	var w wire.Writer
+	w.Text(string(method))
+	w.Uint(uint64(timeout))
+	return w.Encoded()
+}
+
+func decodeCall(request []byte) (method Method, timeout time.Duration, body []byte, err error) {
 	r := wire.NewReader(request)
-	method, timeout, body := Method(r.Text()), time.Duration(min(r.Uint(), uint64(maxCallTime))), r.Rest()
-	if err := r.Finish(); err != nil {
+	method, timeout, body = Method(r.Text()), time.Duration(min(r.Uint(), uint64(maxCallTime))), r.Rest()
+	return method, timeout, body, r.Finish()
+}
+
+func (m *Mesh) serveCall(ctx context.Context, from inboundKey, request []byte) ([]byte, error) {
+	method, timeout, body, err := decodeCall(request)
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

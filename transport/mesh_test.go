@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -157,6 +158,41 @@ func FuzzHandshakeAndFrames(f *testing.F) {
 			if again := bytes.Join(encodeFrame(kindReply, id, body), nil); !bytes.HasPrefix(input[start:], again) {
 				t.Fatalf("the frame encodes as %x", again)
 			}
+		}
+	})
+}
+
+// FuzzHelloAndCall puts the magic and the checksums around a hello itself.
+func FuzzHelloAndCall(f *testing.F) {
+	f.Add(hello{laneBulk, Identity{
+		Cluster: "c", Member: member(1), Address: "a", PeerAddress: "p", Rack: "r",
+		Listed: []types.NodeID{1, 2}, Founders: []types.Member{member(2)}, Protocols: first,
+	}}.encode(), uint(100))
+	f.Add(append(encodeCall("echo", time.Second), "body"...), uint(0))
+	f.Add(encodeCall("echo", -1), uint(0))
+	f.Fuzz(func(t *testing.T, b []byte, bit uint) {
+		if method, timeout, body, err := decodeCall(b); err == nil {
+			m, d, rest, err := decodeCall(append(encodeCall(method, timeout), body...))
+			if err != nil || m != method || d != timeout || !bytes.Equal(rest, body) || timeout < 0 || timeout > maxCallTime {
+				t.Fatalf("%q for %v with %x came back as %q for %v with %x, %v", method, timeout, body, m, d, rest, err)
+			}
+		}
+
+		h, err := readHello(bytes.NewReader(append([]byte(magic), frame(kindHello, b)...)))
+		if _, bodyErr := decodeHello(b); (err == nil) != (bodyErr == nil && len(b) <= maxHelloBytes) {
+			t.Fatalf("%d bytes gave %v in a frame, and %v alone", len(b), err, bodyErr)
+		}
+		if err != nil {
+			return
+		}
+		var sent bytes.Buffer
+		must(t, writeHello(&sent, h.Identity, h.lane))
+		if again, err := readHello(bytes.NewReader(sent.Bytes())); err != nil || !reflect.DeepEqual(again, h) {
+			t.Fatalf("%+v came back as %+v, %v", h, again, err)
+		}
+		sent.Bytes()[bit/8%uint(sent.Len())] ^= 1 << (bit % 8)
+		if _, err := readHello(&sent); err == nil {
+			t.Fatal("a flipped bit went unnoticed")
 		}
 	})
 }

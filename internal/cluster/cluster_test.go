@@ -120,3 +120,20 @@ func FuzzClaimsAndCheckpoints(f *testing.F) {
 		}
 	})
 }
+
+func FuzzRequests(f *testing.F) {
+	f.Add(encodeWatch(1 << 63))
+	f.Add(donateRequest{1 << 32, 2, []byte("wish")}.encode())
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if edition, err := decodeWatch(body); err == nil {
+			if again, err := decodeWatch(encodeWatch(edition)); err != nil || again != edition {
+				t.Fatalf("edition %d came back as %d, %v", edition, again, err)
+			}
+		}
+		if q, err := decodeDonateRequest(body); err == nil {
+			if again, err := decodeDonateRequest(q.encode()); err != nil || !reflect.DeepEqual(again, q) {
+				t.Fatalf("%+v came back as %+v, %v", q, again, err)
+			}
+		}
+	})
+}

@@ -118,9 +118,8 @@ func sameClaim(a, b claim) bool { return a.term == b.term && slices.Equal(a.isr,
 const watchTime = 10 * time.Second
 
 func (c *Cluster) serveWatch(ctx context.Context, _ types.NodeID, body []byte) ([]byte, error) {
-	r := wire.NewReader(body)
-	known := r.Uint()
-	if err := r.Finish(); err != nil {
+	known, err := decodeWatch(body)
+	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, watchTime)
@@ -151,9 +150,7 @@ func (c *Cluster) watchPeer(ctx context.Context, node types.NodeID) {
 	for ctx.Err() == nil && !c.State().Removed(node) {
 		peersChanged := c.mesh.Changed()
 		known := c.leaders.get(node)
-		var w wire.Writer
-		w.Uint(known.edition)
-		reply, err := c.mesh.Call(ctx, node, methodWatch, w.Encoded())
+		reply, err := c.mesh.Call(ctx, node, methodWatch, encodeWatch(known.edition))
 		if err == nil && len(reply) == 0 {
 			continue
 		}
@@ -177,6 +174,17 @@ func (c *Cluster) watchPeer(ctx context.Context, node types.NodeID) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+func encodeWatch(edition uint64) []byte {
+	var w wire.Writer
+	w.Uint(edition)
+	return w.Encoded()
+}
+
+func decodeWatch(body []byte) (edition uint64, err error) {
+	r := wire.NewReader(body)
+	return r.Uint(), r.Finish()
 }
 
 func (c claims) encode() []byte {

@@ -15,6 +15,27 @@ import (
 // methodDonate gives entries to a replica that has lost them. A replica that is offline does so too.
 const methodDonate transport.Method = "repair.donate"
 
+// donateRequest names the replica that is asked. Only package partition reads the wish, and the reply.
+type donateRequest struct {
+	group      types.RaftGroup
+	generation types.Generation
+	wish       []byte
+}
+
+func (q donateRequest) encode() []byte {
+	var w wire.Writer
+	w.Uint(uint64(q.group))
+	w.Uint(uint64(q.generation))
+	w.Bytes(q.wish)
+	return w.Encoded()
+}
+
+func decodeDonateRequest(body []byte) (donateRequest, error) {
+	r := wire.NewReader(body)
+	q := donateRequest{types.RaftGroup(r.Uint()), types.Generation(r.Uint()), r.Bytes()}
+	return q, r.Finish()
+}
+
 // peerDonors asks a partition's other replicas for entries, and remembers who did not answer.
 type peerDonors struct {
 	c      *Cluster
@@ -45,11 +66,7 @@ func (d *peerDonors) list(s *slot) []partition.Donor {
 
 func (d *peerDonors) donor(m types.Member) partition.Donor {
 	return func(ctx context.Context, request []byte) ([]byte, error) {
-		var w wire.Writer
-		w.Uint(uint64(d.group))
-		w.Uint(uint64(m.Generation))
-		w.Bytes(request)
-		reply, err := d.c.mesh.CallBulk(ctx, m.Node, methodDonate, w.Encoded())
+		reply, err := d.c.mesh.CallBulk(ctx, m.Node, methodDonate, donateRequest{d.group, m.Generation, request}.encode())
 		if err != nil {
 			d.silent.Store(m.Node, nil)
 			d.c.logger.Debug("a peer gave no entries for a repair", "node", m.Node, "error", err)
@@ -64,17 +81,16 @@ func (d *peerDonors) missed(node types.NodeID) bool {
 }
 
 func (c *Cluster) serveDonate(ctx context.Context, _ types.NodeID, body []byte) ([]byte, error) {
-	r := wire.NewReader(body)
-	group, generation, request := types.RaftGroup(r.Uint()), types.Generation(r.Uint()), r.Bytes()
-	if err := r.Finish(); err != nil {
+	q, err := decodeDonateRequest(body)
+	if err != nil {
 		return nil, err
 	}
-	s := c.replicas.slot(group)
+	s := c.replicas.slot(q.group)
 	// One of another generation may be from before a recovery, which has overruled what it takes for committed.
-	if s == nil || s.placement.Load() == nil || s.label.Generation != generation {
+	if s == nil || s.placement.Load() == nil || s.label.Generation != q.generation {
 		return nil, errors.New("it has no such replica")
 	}
-	reply, err := c.donate(s, request)
+	reply, err := c.donate(s, q.wish)
 	if err != nil {
 		return nil, err
 	}

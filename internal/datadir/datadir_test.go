@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -127,14 +128,48 @@ func TestNoFlippedBitChangesASealedFile(t *testing.T) {
 	must(t, unseal(bytes.ReplaceAll(sealed, []byte("\n"), []byte("\r\n")), &got))
 }
 
+// reseal checks that what a sealed file gives for a T is stored and read again unchanged.
+func reseal[T any](t *testing.T, data []byte) {
+	var got, again T
+	if err := unseal(data, &got); err != nil {
+		if strings.HasSuffix(err.Error(), "it fails its checksum") {
+			t.Fatalf("%s %v", data, err)
+		}
+		return
+	}
+	sealed, err := seal(got)
+	must(t, err)
+	must(t, unseal(sealed, &again))
+	if resealed, err := seal(again); err != nil || !bytes.Equal(resealed, sealed) {
+		t.Fatalf("%s came back as %s, %v", sealed, resealed, err)
+	}
+}
+
+// FuzzSealed also tries each input with its checksum mended, to reach the fields behind it.
 func FuzzSealed(f *testing.F) {
-	sealed, _ := seal(orders)
-	f.Add(sealed)
+	for _, v := range []any{orders, Identity{Node: 1, Incarnation: 7, Cluster: "c", Founders: []types.Member{{Node: 1, Incarnation: 7}}}} {
+		sealed, _ := seal(v)
+		f.Add(sealed)
+	}
 	f.Add([]byte("null"))
+	f.Add([]byte(`{"topic": "<a>", "partition": 3, "founders": [{}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var got Label
 		if unseal(data, &got) == nil && !bytes.Contains(data, []byte(`"`)) {
 			t.Fatalf("%q passed without a checksum", data)
 		}
+
+		var object fields
+		if json.Unmarshal(data, &object) != nil || object == nil {
+			return
+		}
+		delete(object, checksumField)
+		sum, err := object.checksum()
+		must(t, err)
+		object[checksumField] = sum
+		mended, err := json.Marshal(object)
+		must(t, err)
+		reseal[Label](t, mended)
+		reseal[Identity](t, mended)
 	})
 }

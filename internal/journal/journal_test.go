@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -216,7 +217,11 @@ func TestDamageIsToldFromATornCommit(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	whole := sample(f)
 	f.Add(whole[:headSize], whole[ringStart:ringStart+300])
+	f.Add(head{salt: 1, start: 3*blockSize - 50, size: blockSize}.encode(), whole[ringStart:ringStart+300])
+	f.Add(head{start: 9}.encode(), []byte{})
 	f.Fuzz(func(t *testing.T, first, ring []byte) {
+		readMended(t, first, ring)
+
 		file := make([]byte, ringStart+blockSize)
 		copy(file, first)
 		copy(file[ringStart:], ring)
@@ -230,4 +235,60 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 	})
+}
+
+// readMended mends every checksum, which a fuzzer cannot guess. It lays the records out from the
+// head's start on, and Read must then find just those.
+func readMended(t *testing.T, first, ring []byte) {
+	file := make([]byte, ringStart+blockSize)
+	copy(file[:headSize], first)
+	appendChecksum(file[:preambleSize-4])
+	appendChecksum(file[:headSize-4])
+	copy(file[blockSize:], file[:headSize])
+	h, err := decodeHead(file)
+	if err == nil && !bytes.Equal(h.encode(), file[:headSize]) {
+		t.Fatalf("%x was accepted as %+v", file[:headSize], h)
+	}
+	if err != nil || h.size > blockSize {
+		if _, err := read(t, file); !errors.Is(err, ErrDamaged) && !errors.Is(err, errNewerFormat) {
+			t.Fatalf("the head %x gave %v", file[:headSize], err)
+		}
+		return
+	}
+
+	unrolled := make([]byte, h.size)
+	copy(unrolled, ring)
+	want := mendRecords(t, h, unrolled)
+	must(t, h.eachPart(h.start, unrolled, func(position int64, part []byte) error {
+		copy(file[position:], part)
+		return nil
+	}))
+	if c, err := read(t, file); err != nil || len(c.Flaws) > 0 || !reflect.DeepEqual(c.Streams, want) {
+		t.Fatalf("got %q with the flaws %q, %v; want %q", c.Streams, c.Flaws, err, want)
+	}
+}
+
+// mendRecords returns the streams that b then holds. It clears what follows the first header that
+// has no name, or claims more than there is.
+func mendRecords(t *testing.T, h head, b []byte) map[string][]Record {
+	streams := map[string][]Record{}
+	for at := h.start; len(b) >= recordHeaderSize; {
+		r := header{at: at, batch: at - place(le.Uint32(b[8:])), nameSize: int(b[12]), noteSize: int(b[13]), dataSize: int(le.Uint32(b[16:]))}
+		if r.nameSize == 0 || r.end()-at > place(len(b)) {
+			clear(b[len(r.appendTo(b[:0], h.salt)):])
+			break
+		}
+		label, data := b[recordHeaderSize:][:r.nameSize+r.noteSize], b[recordHeaderSize+r.nameSize+r.noteSize:][:r.dataSize]
+		r.labelSum, r.dataSum = checksum(label), checksum(data)
+		if again, ok := decodeHeader(r.appendTo(b[:0], h.salt), h.salt, at); !ok || again != r {
+			t.Fatalf("%+v came back as %+v", r, again)
+		}
+		if name := string(label[:r.nameSize]); r.noteSize == 0 {
+			delete(streams, name)
+		} else {
+			streams[name] = append(streams[name], Record{Note: label[r.nameSize:], Data: data})
+		}
+		b, at = b[r.end()-at:], r.end()
+	}
+	return streams
 }

@@ -155,7 +155,11 @@ var nextSetting = regexp.MustCompile(`[,;\s]+([\w.-]+=)`)
 // givenSettings returns each KEY=VALUE of the variable, then of --set. The library would drop the
 // variable's at the first --set.
 func givenSettings(c *cli.Context) []string {
-	given := strings.Join(append([]string{os.Getenv(variable("set"))}, c.StringSlice("set")...), "\x00")
+	return splitSettings(append([]string{os.Getenv(variable("set"))}, c.StringSlice("set")...)...)
+}
+
+func splitSettings(lists ...string) []string {
+	given := strings.Join(lists, "\x00")
 	return strings.FieldsFunc(nextSetting.ReplaceAllString(given, "\x00$1"), func(r rune) bool { return r == 0 })
 }
 

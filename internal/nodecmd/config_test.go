@@ -201,3 +201,38 @@ func FuzzParseConfig(f *testing.F) {
 		}
 	})
 }
+
+func FuzzSettingsAndSeeds(f *testing.F) {
+	f.Add("num.partitions=3, http.allowed.hosts=a,b;super.users=User:a;User:b")
+	f.Add("a:1, [::1]:2")
+	f.Add("a, b;")
+	const separators = ",; \t\n\f\r"
+	bare := func(text string) []byte {
+		return slices.DeleteFunc([]byte(text), func(b byte) bool { return b == 0 || strings.IndexByte(separators, b) >= 0 })
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		given := splitSettings(text)
+		if !slices.Equal(bare(strings.Join(given, "")), bare(text)) || !slices.Equal(splitSettings(given...), given) {
+			t.Errorf("%q gives %q, and that gives %q", text, given, splitSettings(given...))
+		}
+		if !strings.ContainsAny(text, "=\x00") {
+			want := []string{"a=" + strings.TrimRight(text, separators), "b.c=" + text, "d=1"}
+			if got := splitSettings("a="+text+",b.c="+text, "d=1"); !slices.Equal(got, want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+
+		seeds, err := parseSeeds(text)
+		if err != nil {
+			return
+		}
+		if again, err := parseSeeds(strings.Join(seeds, ",")); err != nil || !slices.Equal(again, seeds) || len(seeds) != strings.Count(text, ",")+1 {
+			t.Errorf("%q gives %q, and that gives %q, %v", text, seeds, again, err)
+		}
+		for _, seed := range seeds {
+			if peers, err := parsePeers("1=" + seed); err != nil || peers[1] != seed {
+				t.Errorf("--join takes %q, which --peers reads as %v, %v", seed, peers, err)
+			}
+		}
+	})
+}

@@ -20,6 +20,20 @@ type ballot struct {
 	generation types.Generation
 }
 
+func (v ballot) encode(group types.RaftGroup) *raft.Log {
+	var w wire.Writer
+	w.Uint(v.voteTerm)
+	w.Text(v.candidate)
+	w.Uint(uint64(v.generation))
+	return &raft.Log{Index: uint64(group), Term: v.term, Data: w.Encoded()}
+}
+
+func decodeBallot(record *raft.Log) (ballot, error) {
+	r := wire.NewReader(record.Data)
+	v := ballot{term: record.Term, voteTerm: r.Uint(), candidate: r.Text(), generation: types.Generation(r.Uint())}
+	return v, r.Finish()
+}
+
 // Ballots holds the term and vote of every group on a node, in one file.
 //
 // Each ballot is one record of the store's log bucket, keyed by its group. That is the only part
@@ -106,24 +120,18 @@ func (b *Ballots) load(group types.RaftGroup) (ballot, error) {
 	} else if err != nil {
 		return ballot{}, err
 	}
-	r := wire.NewReader(record.Data)
-	saved := ballot{term: record.Term, voteTerm: r.Uint(), candidate: r.Text(), generation: types.Generation(r.Uint())}
-	return saved, r.Finish()
+	return decodeBallot(&record)
 }
 
 // save returns once the ballot is durable. Saves that arrive during a write share the next one.
 func (b *Ballots) save(group types.RaftGroup, v ballot) error {
-	var w wire.Writer
-	w.Uint(v.voteTerm)
-	w.Text(v.candidate)
-	w.Uint(uint64(v.generation))
-
+	record := v.encode(group)
 	b.mu.Lock()
 	if b.next == nil {
 		b.next = &ballotBatch{}
 	}
 	batch := b.next
-	batch.records = append(batch.records, &raft.Log{Index: uint64(group), Term: v.term, Data: w.Encoded()})
+	batch.records = append(batch.records, record)
 	b.mu.Unlock()
 
 	b.writeMu.Lock()

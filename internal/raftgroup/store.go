@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"hash/fnv"
+	"io"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -48,7 +49,7 @@ func OpenStore(path string) (*Store, error) { return openStore(path, false) }
 func openStore(path string, readOnly bool) (*Store, error) {
 	s := &Store{path: path}
 	err := s.guard(func() (err error) {
-		if err := checkMetaPages(path); err != nil {
+		if err := checkFile(path); err != nil {
 			return err
 		}
 		s.bolt, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltOptions(readOnly), MsgpackUseNewTimeFormat: true})
@@ -60,11 +61,7 @@ func openStore(path string, readOnly bool) (*Store, error) {
 	return s, nil
 }
 
-// checkMetaPages insists that both of bolt's root pages are intact. Bolt would fall back on the
-// older one, and so silently undo the last transaction, which may be a vote. Each fits one sector,
-// so a crash cannot tear it.
-func checkMetaPages(path string) error {
-	const pageHeader, pageSizeAt, checksumAt = 16, 8, 56
+func checkFile(path string) error {
 	f, err := os.Open(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
@@ -72,6 +69,14 @@ func checkMetaPages(path string) error {
 		return err
 	}
 	defer func() { _ = f.Close() }() // only read
+	return checkMetaPages(f)
+}
+
+// checkMetaPages insists that both of bolt's root pages are intact. Bolt would fall back on the
+// older one, and so silently undo the last transaction, which may be a vote. Each fits one sector,
+// so a crash cannot tear it.
+func checkMetaPages(f io.ReaderAt) error {
+	const pageHeader, pageSizeAt, checksumAt = 16, 8, 56
 	var meta [checksumAt + 8]byte
 	for page := range int64(2) {
 		pageSize := int64(binary.NativeEndian.Uint32(meta[pageSizeAt:]))

@@ -3,7 +3,9 @@ package raftgroup
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"path/filepath"
 	"sync"
@@ -102,5 +104,63 @@ func TestBallotsSavedTogetherShareOneTransaction(t *testing.T) {
 	must(t, ballots.Forget(1))
 	if left, err := store.bolt.FirstIndex(); err != nil || left != uint64(types.TopicSerial(2).Group(0)) {
 		t.Errorf("after the first topic was forgotten, the first record is %x, %v", left, err)
+	}
+}
+
+func FuzzStore(f *testing.F) {
+	f.Add(ballot{voteTerm: 3, candidate: "1/a", generation: 2}.encode(1).Data, uint32(7), uint(0))
+	f.Add(seal([]byte("the checkpoint"), 0), uint32(0), uint(150))
+	f.Add(append(binary.NativeEndian.AppendUint32(make([]byte, 24), 80), make([]byte, 132)...), uint32(0), uint(600))
+	f.Fuzz(func(t *testing.T, data []byte, sum uint32, bit uint) {
+		checkSeal(t, data, sum, bit)
+		checkRootPages(t, bytes.Clone(data), bit)
+		if v, err := decodeBallot(&raft.Log{Term: uint64(sum), Data: data}); err == nil {
+			if again, err := decodeBallot(v.encode(1)); err != nil || again != v {
+				t.Fatalf("%+v came back as %+v, %v", v, again, err)
+			}
+		}
+	})
+}
+
+func flip(b []byte, bit uint) { b[bit/8%uint(len(b))] ^= 1 << (bit % 8) }
+
+func checkSeal(t *testing.T, data []byte, sum uint32, bit uint) {
+	if inner, err := unseal(data, sum); err == nil && !bytes.Equal(seal(inner, sum), data) {
+		t.Fatalf("%x was accepted as %x", data, inner)
+	}
+	sealed := seal(data, sum)
+	if again, err := unseal(sealed, sum); err != nil || !bytes.Equal(again, data) {
+		t.Fatalf("%x came back as %x, %v", data, again, err)
+	}
+	flip(sealed, bit)
+	if _, err := unseal(sealed, sum); !errors.Is(err, errChecksum) {
+		t.Fatalf("a flipped bit gave %v", err)
+	}
+}
+
+// checkRootPages mends the checksums of a file's root pages, and then damages one.
+func checkRootPages(t *testing.T, file []byte, bit uint) {
+	const start, pageSizeAt, checksumAt, end = 16, 24, 72, 80
+	var pageSize int
+	if len(file) >= end {
+		pageSize = int(binary.NativeEndian.Uint32(file[pageSizeAt:]))
+	}
+	whole := len(file) >= pageSize+end
+	if whole {
+		for _, page := range [][]byte{file, file[pageSize:]} {
+			sum := fnv.New64a()
+			sum.Write(page[start:checksumAt])
+			binary.NativeEndian.PutUint64(page[checksumAt:], sum.Sum64())
+		}
+	}
+	// Pages so small that they overlap may have spoilt each other's checksum.
+	switch err := checkMetaPages(bytes.NewReader(file)); {
+	case err == nil && !whole, err != nil && whole && pageSize >= end:
+		t.Fatalf("%d bytes in pages of %d gave %v", len(file), pageSize, err)
+	case err == nil:
+		page := int(bit / (8 * (end - start)) % 2)
+		if flip(file[page*pageSize:][start:end], bit); checkMetaPages(bytes.NewReader(file)) == nil {
+			t.Fatalf("a flipped bit in root page %d went unnoticed", page)
+		}
 	}
 }

@@ -151,6 +151,36 @@ func FuzzNormalizeTopic(f *testing.F) {
 	})
 }
 
+func FuzzNode(f *testing.F) {
+	for row, s := range nodeTable {
+		f.Add(uint16(row), s.initial)
+		if kind := s.bind(new(Node)).kind; kind == KindList || kind == KindPassword {
+			f.Add(uint16(row), " b, a,,b")
+			f.Add(uint16(row), "https://user:word@alerts.example/hook?key=1")
+		}
+	}
+	f.Fuzz(func(t *testing.T, row uint16, text string) {
+		s, n := nodeTable[int(row)%len(nodeTable)], DefaultNode()
+		plain, err := nodeTable.set(&n, "node", s.key, text)
+		switch secret := s.bind(&n).kind == KindPassword; {
+		case err != nil && (!errors.Is(err, ErrInvalid) || n != DefaultNode()):
+			t.Errorf("%s=%q gave %v, and left %+v", s.key, text, err, n)
+		case err != nil && secret:
+			if other := n.Set(s.key, "no URL"); other == nil || other.Error() != err.Error() {
+				t.Errorf("the error tells of the secret: %v", err)
+			}
+		case secret:
+			if kept := n.Monitor.WebhookURL; string(kept) != strings.TrimSpace(text) || plain != "" && plain != Secret("").String() {
+				t.Errorf("%q is kept as %q, and shown as %q", text, string(kept), plain)
+			}
+		case err == nil:
+			if again, err := nodeTable.set(new(Node), "node", s.key, plain); err != nil || again != plain {
+				t.Errorf("%s=%q became %q, and that became %q, %v", s.key, text, plain, again, err)
+			}
+		}
+	})
+}
+
 func TestASettingOfANewerReleaseStopsTheRemovalOfRecords(t *testing.T) {
 	for key, value := range map[string]string{"from.a.newer.release": "1", "cleanup.policy": "archive"} {
 		set := map[string]string{key: value, "retention.bytes": "1", "retention.groups.policy": "remove"}

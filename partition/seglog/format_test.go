@@ -97,6 +97,30 @@ func FuzzManifest(f *testing.F) {
 	})
 }
 
+func FuzzExtentAndSlot(f *testing.F) {
+	f.Add(extent{exampleHeader.segmentName, exampleHeader.salt, 70_000, 9}.encode(), uint32(0), uint16(0), uint(0))
+	f.Add(appendSlot(nil, exampleSlot, exampleHeader.salt, 3), exampleHeader.salt, uint16(3), uint(130))
+	f.Fuzz(func(t *testing.T, b []byte, salt uint32, number uint16, bit uint) {
+		if e, err := decodeExtent(b); (err == nil) != (len(b) == extentSize) || err == nil && !bytes.Equal(e.encode(), b) {
+			t.Fatalf("%x gave %+v, %v", b, e, err)
+		}
+
+		n, slot := int(number), make([]byte, slotSize)
+		copy(slot, b)
+		le.PutUint32(slot[slotSize-checksumSize:], placedChecksum(salt, slotPosition(n), slot[:slotSize-checksumSize]))
+		c, ok := decodeSlot(slot, salt, n)
+		if ok != (c.position > segmentHeaderSize) || !bytes.Equal(appendSlot(nil, c, salt, n), slot) {
+			t.Fatalf("%x gave %+v, %v", slot, c, ok)
+		}
+		_, inAnotherFile := decodeSlot(slot, salt^1<<(bit%32), n)
+		_, inAnotherPlace := decodeSlot(slot, salt, n+1)
+		slot[bit/8%slotSize] ^= 1 << (bit % 8)
+		if _, flipped := decodeSlot(slot, salt, n); inAnotherFile || inAnotherPlace || flipped {
+			t.Fatalf("%+v passes in another file: %v, in another place: %v, with a flipped bit: %v", c, inAnotherFile, inAnotherPlace, flipped)
+		}
+	})
+}
+
 func FuzzDraftName(f *testing.F) {
 	f.Add(draftName(newDraftID()))
 	f.Fuzz(func(t *testing.T, name string) {

@@ -2,6 +2,8 @@ package backup
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -155,13 +157,38 @@ func FuzzManifest(f *testing.F) {
 	})
 }
 
+// mendBatches returns data with the right checksum in each batch.
+func mendBatches(data []byte) []byte {
+	const checksumAt, coveredAt = 17, 21
+	data = bytes.Clone(data)
+	for b, err := range batch.Split(data) {
+		if err == nil {
+			binary.BigEndian.PutUint32(b[checksumAt:], crc32.Checksum(b[coveredAt:], crc32.MakeTable(crc32.Castagnoli)))
+		}
+	}
+	return data
+}
+
+// FuzzDataFile also tries each input with its checksums mended, to reach what lies behind them.
 func FuzzDataFile(f *testing.F) {
-	f.Add([]byte(slices.Concat(stored(0, 1, batch.None, 1, 2), stored(5, 1, batch.Zstd, 3))))
+	intact := []byte(slices.Concat(stored(0, 1, batch.None, 1, 2), stored(5, 1, batch.Zstd, 3)))
+	damaged := bytes.Clone(intact)
+	damaged[len(damaged)-1] ^= 1
+	if batches, err := splitBatches(mendBatches(damaged)); len(batches) != 2 {
+		f.Fatalf("a mended file is refused: %v", err)
+	}
+	f.Add(intact)
+	f.Add(damaged)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		batches, _ := splitBatches(data)
-		for i, b := range batches {
-			if b.Verify() != nil || i > 0 && b.BaseOffset() < batches[i-1].NextOffset() {
-				t.Fatalf("batch %d is damaged or out of order", i)
+		for _, input := range [][]byte{data, mendBatches(data)} {
+			batches, err := splitBatches(input)
+			if err == nil && !bytes.Equal(slices.Concat(batches...), input) {
+				t.Fatalf("%x was cut into %x", input, batches)
+			}
+			for i, b := range batches {
+				if b.Verify() != nil || b.BaseOffset() < 0 || b.NextOffset() <= b.BaseOffset() || i > 0 && b.BaseOffset() < batches[i-1].NextOffset() {
+					t.Fatalf("batch %d is damaged or out of order", i)
+				}
 			}
 		}
 	})

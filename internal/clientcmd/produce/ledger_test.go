@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"slices"
 	"testing"
 	"testing/iotest"
 
@@ -210,6 +212,54 @@ func FuzzJudge(f *testing.F) {
 		v := judge(frame, int16(version%10))
 		if code, ok := errors.AsType[*kerr.Error](v.refusal); ok && !notWritten[code] && !v.inDoubt {
 			t.Fatalf("%v left no doubt", code)
+		}
+	})
+}
+
+// FuzzTap is about where replies end, so it leaves their versions to FuzzJudge.
+func FuzzTap(f *testing.F) {
+	const version = 8
+	replies := slices.Concat(replyFrame(version, nil), replyFrame(version, kerr.NotEnoughReplicas), replyFrame(version, kerr.RequestTimedOut))
+	f.Add(replies, uint8(3), []byte{0, 2, 40})
+	f.Add(replies, uint8(2), []byte{})
+	f.Add(replies[:len(replies)-1], uint8(4), []byte{200})
+	f.Add([]byte{0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff}, uint8(2), []byte{4})
+	f.Fuzz(func(t *testing.T, stream []byte, requests uint8, sizes []byte) {
+		requests %= 8
+		tell := func(size func(read int) int) string {
+			s := newStory(t, version)
+			s.read(1)
+			for range requests {
+				if err := s.request(); err != nil {
+					t.Fatal(err)
+				}
+			}
+			s.wire.replies.Write(stream)
+			var passed []byte
+			for read := 0; len(passed) < len(stream); read++ {
+				piece := make([]byte, size(read))
+				n, err := s.tap.Read(piece)
+				if err != nil {
+					t.Fatal(err)
+				}
+				passed = append(passed, piece[:n]...)
+			}
+			l := s.ledger
+			told := fmt.Sprintf("%d unanswered, accepted: %v, doubtful: %d, refusal: %v", l.unanswered, !l.accepted.IsZero(), l.doubtful, l.refusal)
+			if s.tap.Close(); l.unanswered != 0 || !bytes.Equal(passed, stream) {
+				t.Fatalf("it passed on %x, and left %d requests unanswered", passed, l.unanswered)
+			}
+			return told
+		}
+		whole := tell(func(int) int { return len(stream) })
+		inPieces := tell(func(read int) int {
+			if read < len(sizes) {
+				return int(sizes[read])
+			}
+			return 1
+		})
+		if whole != inPieces {
+			t.Fatalf("whole: %s\nin pieces: %s", whole, inPieces)
 		}
 	})
 }
