@@ -84,8 +84,8 @@ docs: ## Write docs/commands.md and docs/settings.md from the code
 	$(GO) test ./internal/reference -run TestTheManualIsCurrent -update
 
 pins: ## Add what is new to the pinned interfaces (see docs/compatibility.md)
-	$(GO) test -run 'Pinned|OpensWhole|MetricsOfARealCluster' ./transport \
-		$(addprefix ./internal/,cluster console console/search e2e/compat e2e/metrics monitor node) -update
+	$(GO) test -run 'Pinned|OpensWhole|MetricsOfARealCluster' ./consumer ./partition ./transport \
+		$(addprefix ./internal/,cluster console console/search e2e/compat e2e/metrics monitor node transaction) -update
 
 clean: ## Delete what was built
 	rm -rf bin dist

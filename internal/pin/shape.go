@@ -49,6 +49,12 @@ func fact(subject, path, kind string) string {
 	return fmt.Sprintf("%s: %s %s", subject, cmp.Or(path, "."), kind)
 }
 
+// Call returns the bytes of one request and its reply, for a binary call between nodes. A later
+// protocol may add other bytes, but has to send these to a node that speaks the first.
+func Call[Method ~string](method Method, request, reply []byte) []string {
+	return []string{fmt.Sprintf("protocol 1: %s request %x reply %x", method, request, reply)}
+}
+
 // JSON is Shape for all that a type can hold, also the fields that are mostly left out.
 func JSON[T any](subject string) []string { return fields(subject, "", reflect.TypeFor[T](), false) }
 

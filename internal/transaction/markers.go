@@ -76,11 +76,15 @@ func (c *Coordinator) serveOrder(ctx context.Context, body []byte) ([]byte, erro
 	coordination.Serve(ctx, c.host, targets, func(ctx context.Context, l coordination.Lead, _ *coordination.Target) coordination.Status {
 		return coordination.StatusOf(coordination.Apply(ctx, l, o.command))
 	})
+	return encodeStatuses(targets), nil
+}
+
+func encodeStatuses(targets []*coordination.Target) []byte {
 	answer := make([]byte, len(targets))
 	for i, t := range targets {
 		answer[i] = byte(t.Status)
 	}
-	return answer, nil
+	return answer
 }
 
 // Encode writes the call for some of the partitions.
