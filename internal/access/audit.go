@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -15,6 +16,8 @@ const (
 	refusalBurst = 10
 	// maxSources bounds those that are told apart. The rest share one allowance.
 	maxSources = 1024
+	// quietTime is how long after its last refusal a source's omitted ones are reported.
+	quietTime = 2 * time.Second
 )
 
 // audit writes the audit log. A client can cause refusals at will, so those are rationed.
@@ -28,7 +31,8 @@ type audit struct {
 
 type allowance struct {
 	lines   *rate.Limiter
-	omitted int // since the last line
+	omitted int         // since the last line
+	quiet   *time.Timer // reports those, if no further line does
 }
 
 func newAudit(logger hclog.Logger) *audit {
@@ -84,11 +88,25 @@ func (a *audit) ration(source string) (omitted int, ok bool) {
 		a.sources[source] = s
 	}
 	if !s.lines.Allow() {
-		s.omitted++
+		if s.omitted++; s.quiet == nil {
+			s.quiet = time.AfterFunc(quietTime, func() { a.reportOmitted(source, s) })
+		} else {
+			s.quiet.Reset(quietTime)
+		}
 		return 0, false
 	}
 	omitted, s.omitted = s.omitted, 0
 	return omitted, true
+}
+
+func (a *audit) reportOmitted(source string, s *allowance) {
+	a.mu.Lock()
+	omitted := s.omitted
+	s.omitted = 0
+	a.mu.Unlock()
+	if omitted > 0 {
+		a.logger.Warn("refused more", "source", cmp.Or(source, "others"), "omitted", omitted)
+	}
 }
 
 // hasRoom forgets the sources that have fallen quiet, if the table is full.

@@ -203,6 +203,20 @@ func TestDenialsAreRationedAndChangesAreNot(t *testing.T) {
 	})
 }
 
+func TestTheSizeOfABurstIsLoggedOnceItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newStage(Records{}, Config{})
+		for range refusalBurst + 25 {
+			_ = g.Check(alice, Write, Topic("orders"))
+		}
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if log := g.log.String(); strings.Count(log, "refused more: source=User:alice omitted=25") != 1 {
+			t.Errorf("the log has %q", log)
+		}
+	})
+}
+
 func TestAClientCannotForgeALineOfTheAuditLog(t *testing.T) {
 	g := newStage(Records{}, Config{})
 	_ = g.Check(alice, Read, Group("g\n[INFO] audit: changed a user\r\x1b[2J"+strings.Repeat("x", 30_000)))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -18,6 +19,7 @@ import (
 const (
 	warningPeriod = time.Minute
 	maxWarnings   = 64
+	maxPerHost    = 8 // as a reason may quote what the host has sent
 )
 
 // alert is a fatal TLS alert, protocol_version. Kafka's clients know it as the sign of a TLS port.
@@ -33,12 +35,11 @@ type Port struct {
 	PlainReply string
 	Logger     hclog.Logger
 
-	mu          sync.Mutex // guards the fields below
-	warned      map[warning]bool
+	mu          sync.Mutex          // guards the fields below
+	warned      map[string][]string // the reasons, by host
+	warnings    int
 	warnedSince time.Time
 }
-
-type warning struct{ host, reason string }
 
 // Listen returns a listener for the port. Its Accept never waits for a handshake.
 func (p *Port) Listen(l net.Listener) net.Listener { return listener{l, p} }
@@ -108,21 +109,23 @@ func (p *Port) refuse(socket net.Conn, why error) {
 func (p *Port) Refused(remote net.Addr, why error) {
 	host, _, _ := net.SplitHostPort(remote.String())
 	level := hclog.Debug
-	if p.isNews(warning{host, why.Error()}) {
+	if p.isNews(host, why.Error()) {
 		level = hclog.Warn
 	}
 	p.Logger.Log(level, "refused a connection", "port", p.Name, "remote", remote, "reason", why)
 }
 
-func (p *Port) isNews(w warning) bool {
+func (p *Port) isNews(host, reason string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.warnedSince) > warningPeriod {
-		p.warned, p.warnedSince = map[warning]bool{}, time.Now()
+		p.warned, p.warnings, p.warnedSince = map[string][]string{}, 0, time.Now()
 	}
-	if p.warned[w] || len(p.warned) == maxWarnings {
+	reasons := p.warned[host]
+	if slices.Contains(reasons, reason) || len(reasons) == maxPerHost || p.warnings == maxWarnings {
 		return false
 	}
-	p.warned[w] = true
+	p.warned[host] = append(reasons, reason)
+	p.warnings++
 	return true
 }
