@@ -9,18 +9,22 @@ import (
 
 	"highwater/fsm/metadata"
 	"highwater/internal/access"
+	"highwater/internal/notify"
 )
 
 // Policy returns this node's copy of the users, rules and quotas. It takes no lock and needs no quorum.
 func (c *Cluster) Policy() *access.Policy { return c.State().Policy() }
 
-// RefreshPolicy fetches the changes that this node has missed. Without a majority it gives up soon,
-// and Policy remains the saved copy.
+// RefreshPolicy fetches the changes that this node has missed. It waits out one election, and
+// then Policy remains the saved copy.
 func (c *Cluster) RefreshPolicy(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.settings.SessionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.electionTime())
 	defer cancel()
-	_, err := c.catchUp(ctx)
-	return err
+	for {
+		if _, err := c.catchUp(ctx); err == nil || !notify.Sleep(ctx, tick) {
+			return err
+		}
+	}
 }
 
 // AlterUsers makes one change each to several users, and returns the outcome of each. Like the other

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"highwater/fsm/metadata"
 	"highwater/internal/notify"
 	"highwater/internal/types"
@@ -157,7 +159,11 @@ func (c *Cluster) settleAll(ctx context.Context, request settleRequest) {
 	for _, n := range c.State().Nodes() {
 		nodes.Go(func() {
 			if _, err := callJSON[struct{}](ctx, c.mesh, n.ID, methodSettle, request); err != nil {
-				c.logger.Debug("a node has yet to act on a change", "node", n.ID, "error", err)
+				level := hclog.Debug
+				if c.isUp(n.ID) { // It may, for one, still admit a user who has been deleted.
+					level = hclog.Warn
+				}
+				c.logger.Log(level, "a node has yet to act on a change", "node", n.ID, "error", err)
 			}
 		})
 	}

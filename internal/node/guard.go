@@ -11,7 +11,7 @@ import (
 // deleted meanwhile, nor refuses a new one, which clients take as final.
 func newGuard(ctx context.Context, c Config, member *cluster.Cluster) (*access.Guard, error) {
 	if c.Auth && member.RefreshPolicy(ctx) != nil && ctx.Err() == nil {
-		c.Logger.Warn("the metadata group has no leader yet; until it has, this node goes by the users and rules that it last saved")
+		c.Logger.Warn("this node has yet to catch up with the metadata group; until it has, it goes by the users and rules that it last saved")
 	}
 	if c.AdminPassword != "" {
 		c.Logger.Warn("the user admin is a super user here, with the password in --admin-password-file; leave the flag out once the cluster has an administrator")
