@@ -148,6 +148,9 @@ func (s *State) Producers() []Producer {
 	return described
 }
 
+// ProducerCount returns how many Producers would.
+func (s *State) ProducerCount() int { return len(s.producers) }
+
 func (ps producers) encode(w *wire.Writer) {
 	w.Count(len(ps))
 	for _, id := range slices.Sorted(maps.Keys(ps)) {

@@ -44,7 +44,14 @@ func Refuse(kind error, format string, args ...any) error {
 }
 
 // UnknownTopic returns the refusal of a name that no topic has.
-func UnknownTopic(name string) error { return Refuse(ErrUnknownTopic, "topic %q does not exist", name) }
+func UnknownTopic(name string) error {
+	// A request gets one for each partition that it names, so it must stay small.
+	quoted := fmt.Sprintf("%.*q", maxTopicNameLength, name)
+	if len(name) > maxTopicNameLength || len(quoted) > maxTopicNameLength+len(`""`) {
+		quoted = fmt.Sprintf("%.20q...", name)
+	}
+	return Refuse(ErrUnknownTopic, "topic %s does not exist", quoted)
+}
 
 // UnknownPartition returns the refusal of a partition that a topic does not have.
 func UnknownPartition(t *Topic, p types.PartitionID) error {

@@ -30,7 +30,7 @@ func (s *Server) describeACLs(_ context.Context, c call, req *kmsg.DescribeACLsR
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, ResourcePatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, PermissionType: req.PermissionType,
 	})
-	if resp.ErrorCode, resp.ErrorMessage = s.explain(cmp.Or(c.onCluster(), err)); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = s.explain(c, cmp.Or(c.onCluster(), err)); resp.ErrorCode != 0 {
 		return resp
 	}
 	var last access.Rule
@@ -64,7 +64,7 @@ func (s *Server) createACLs(ctx context.Context, c call, req *kmsg.CreateACLsReq
 	resp := req.ResponseKind().(*kmsg.CreateACLsResponse)
 	resp.Results = make([]kmsg.CreateACLsResponseResult, len(req.Creations))
 	for i := range resp.Results {
-		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = s.explain(outcomes[i])
+		resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = s.explain(c, outcomes[i])
 	}
 	return resp
 }
@@ -83,7 +83,7 @@ func (s *Server) deleteACLs(ctx context.Context, c call, req *kmsg.DeleteACLsReq
 	resp.Results = make([]kmsg.DeleteACLsResponseResult, len(req.Filters))
 	for i := range resp.Results {
 		out := &resp.Results[i]
-		if out.ErrorCode, out.ErrorMessage = s.explain(outcomes[i]); out.ErrorCode != 0 {
+		if out.ErrorCode, out.ErrorMessage = s.explain(c, outcomes[i]); out.ErrorCode != 0 {
 			continue
 		}
 		for _, r := range deleted[0] {

@@ -72,7 +72,7 @@ func (a adminCall) within(limit time.Duration) adminCall {
 // admin answers Highwater's own calls.
 func (s *Server) admin(ctx context.Context, c call, req *admin.Request) kmsg.Response {
 	resp := req.ResponseKind().(*admin.Response)
-	if code, message := s.explain(s.runCall(ctx, c, req, resp)); code != 0 {
+	if code, message := s.explain(c, s.runCall(ctx, c, req, resp)); code != 0 {
 		resp.ErrorCode, resp.ErrorMessage = code, *message
 	}
 	return resp

@@ -44,7 +44,7 @@ func (s *Server) alterClientQuotas(ctx context.Context, c call, req *kmsg.AlterC
 		for _, e := range in.Entity {
 			out.Entity = append(out.Entity, kmsg.AlterClientQuotasResponseEntryEntity{Type: e.Type, Name: e.Name})
 		}
-		out.ErrorCode, out.ErrorMessage = s.explain(cmp.Or(refusals[i], err))
+		out.ErrorCode, out.ErrorMessage = s.explain(c, cmp.Or(refusals[i], err))
 		resp.Entries = append(resp.Entries, out)
 	}
 	return resp

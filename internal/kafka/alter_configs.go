@@ -25,7 +25,7 @@ func (s *Server) alterConfigs(ctx context.Context, c call, req *kmsg.AlterConfig
 		}
 		out := kmsg.NewAlterConfigsResponseResource()
 		out.ResourceType, out.ResourceName = in.ResourceType, in.ResourceName
-		out.ErrorCode, out.ErrorMessage = s.explain(err)
+		out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 		resp.Resources = append(resp.Resources, out)
 	}
 	return resp

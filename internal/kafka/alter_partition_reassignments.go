@@ -22,7 +22,7 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, c call, req *k
 	resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
 	denial := c.onCluster()
-	resp.ErrorCode, resp.ErrorMessage = s.explain(denial)
+	resp.ErrorCode, resp.ErrorMessage = s.explain(c, denial)
 	var changes []cluster.Reassignment
 	var places [][2]int // of each change in the reply
 	for name, partitions := range byTopic(req.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) (string, []asked) {
@@ -46,7 +46,7 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, c call, req *k
 			}
 			out := kmsg.NewAlterPartitionAssignmentsResponseTopicPartition()
 			out.Partition = in.Partition
-			out.ErrorCode, out.ErrorMessage = s.explain(err)
+			out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 			topic.Partitions = append(topic.Partitions, out)
 		}
 		resp.Topics = append(resp.Topics, topic)
@@ -61,7 +61,7 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, c call, req *k
 			c.audit(err, "began a move", "topic", change.Topic, "partition", change.Partition, "to", change.Replicas)
 		}
 		out := &resp.Topics[places[i][0]].Partitions[places[i][1]]
-		out.ErrorCode, out.ErrorMessage = s.explain(err)
+		out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 	}
 	return resp
 }

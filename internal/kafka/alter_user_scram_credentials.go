@@ -36,7 +36,7 @@ func (s *Server) alterUserScramCredentials(ctx context.Context, c call, req *kms
 	resp := req.ResponseKind().(*kmsg.AlterUserSCRAMCredentialsResponse)
 	for _, e := range edits {
 		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: e.Name}
-		result.ErrorCode, result.ErrorMessage = s.explain(e.err)
+		result.ErrorCode, result.ErrorMessage = s.explain(c, e.err)
 		resp.Results = append(resp.Results, result)
 	}
 	return resp

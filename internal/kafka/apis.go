@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -95,6 +96,10 @@ type call struct {
 	size int
 	// records pays for the batches in a reply. It is settled once the reply is written.
 	records *account
+	// explained counts the bytes of the error messages in the reply.
+	explained *atomic.Int32
+	// serving ends when the server stops, and so outlasts a client that hangs up.
+	serving context.Context
 }
 
 // completion waits for the outcome of a pipelined request. It is called exactly once.

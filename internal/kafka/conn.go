@@ -43,6 +43,8 @@ type conn struct {
 	// lastReply is when a reply was last written, in Unix nanoseconds.
 	lastReply atomic.Int64
 
+	// serving ends when the server stops.
+	serving context.Context
 	// reading ends when no further request will be taken. Its cause says why.
 	reading     context.Context
 	stopReading context.CancelCauseFunc
@@ -64,7 +66,7 @@ func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
 	if tlsnet.Handshake(ctx, socket) != nil {
 		return // it is logged and closed
 	}
-	c := &conn{server: s, socket: socket, in: bufio.NewReaderSize(socket, readBufferBytes), memory: s.memory.newWallet()}
+	c := &conn{server: s, socket: socket, in: bufio.NewReaderSize(socket, readBufferBytes), memory: s.memory.newWallet(), serving: ctx}
 	c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 	c.reading, c.stopReading = context.WithCancelCause(ctx)
 	c.replying, c.stopReplying = context.WithCancel(context.WithoutCancel(ctx))
@@ -232,6 +234,9 @@ func (c *conn) readRequest(p prefix) (request, error) {
 	if err := req.body.ReadFrom(o.body); err != nil {
 		return request{}, fmt.Errorf("%w: %s: %w", errBadRequest, p, err)
 	}
-	req.call = call{clientID: string(o.clientID), host: c.host, principal: c.session.principal, session: &c.session, guard: c.server.guard, needs: p.api.needs, size: p.size, records: &c.memory[forRecords]}
+	req.call = call{
+		clientID: string(o.clientID), host: c.host, principal: c.session.principal, session: &c.session, guard: c.server.guard,
+		needs: p.api.needs, size: p.size, records: &c.memory[forRecords], explained: new(atomic.Int32), serving: c.serving,
+	}
 	return req, nil
 }

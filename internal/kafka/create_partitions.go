@@ -33,7 +33,7 @@ func (s *Server) createPartitions(ctx context.Context, c call, req *kmsg.CreateP
 		}
 		out := kmsg.NewCreatePartitionsResponseTopic()
 		out.Topic = in.Topic
-		out.ErrorCode, out.ErrorMessage = s.explain(err)
+		out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp

@@ -41,7 +41,7 @@ func (s *Server) createTopics(ctx context.Context, c call, req *kmsg.CreateTopic
 			if err = cmp.Or(c.onNewTopic(in.Topic), err); err == nil {
 				t, err = s.createTopic(ctx, c, spec, req.ValidateOnly)
 			}
-			if out.ErrorCode, out.ErrorMessage = s.explain(err); err == nil {
+			if out.ErrorCode, out.ErrorMessage = s.explain(c, err); err == nil {
 				s.describeCreated(c, out, t, req.ValidateOnly)
 			}
 		})

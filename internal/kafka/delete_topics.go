@@ -38,7 +38,7 @@ func (s *Server) deleteTopics(ctx context.Context, c call, req *kmsg.DeleteTopic
 			err = s.cluster.DeleteTopic(ctx, t.ID)
 			c.audit(err, "deleted a topic", "topic", t.Name, "id", t.ID)
 		}
-		out.ErrorCode, out.ErrorMessage = s.explain(err)
+		out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 		resp.Topics = append(resp.Topics, out)
 	}
 	return resp

@@ -25,7 +25,7 @@ func (s *Server) describeClientQuotas(_ context.Context, c call, req *kmsg.Descr
 	if err == nil {
 		err = checkQuotaFilter(req.Components)
 	}
-	if resp.ErrorCode, resp.ErrorMessage = s.explain(err); err != nil {
+	if resp.ErrorCode, resp.ErrorMessage = s.explain(c, err); err != nil {
 		return resp
 	}
 	// A null list would mean an error.

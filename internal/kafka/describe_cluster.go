@@ -24,7 +24,7 @@ func (s *Server) describeCluster(_ context.Context, c call, req *kmsg.DescribeCl
 		if req.EndpointType == controllerEndpoints {
 			code = kerr.MismatchedEndpointType
 		}
-		resp.ErrorCode, resp.ErrorMessage = s.explain(refuse(code, "there are only broker endpoints; connect with bootstrap.servers"))
+		resp.ErrorCode, resp.ErrorMessage = s.explain(c, refuse(code, "there are only broker endpoints; connect with bootstrap.servers"))
 		return resp
 	}
 	resp.ClusterID, resp.ControllerID = s.cluster.ID(), int32(s.cluster.Controller())

@@ -64,7 +64,7 @@ func (s *Server) describeConfigs(_ context.Context, c call, req *kmsg.DescribeCo
 		if err == nil {
 			all, err = s.settingsOf(r)
 		}
-		out.ErrorCode, out.ErrorMessage = s.explain(err)
+		out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 		for _, d := range all {
 			if len(in.ConfigNames) == 0 || slices.Contains(in.ConfigNames, d.Key) {
 				out.Configs = append(out.Configs, describeConfig(req, in.ResourceType, d))

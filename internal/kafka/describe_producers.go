@@ -35,7 +35,7 @@ func (s *Server) describeProducers(ctx context.Context, c call, req *kmsg.Descri
 			if err == nil {
 				out.ActiveProducers, err = s.producersOf(ctx, c.records, name, types.PartitionID(id))
 			}
-			out.ErrorCode, out.ErrorMessage = s.explain(err)
+			out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 			topic.Partitions = append(topic.Partitions, out)
 		}
 		resp.Topics = append(resp.Topics, topic)
@@ -48,17 +48,19 @@ func (s *Server) producersOf(ctx context.Context, memory *account, topic string,
 	if err != nil {
 		return nil, err
 	}
-	var producers []fsm.Producer
-	replica.Peek(func(state *fsm.State) { producers = state.Producers() })
+	var count int
+	replica.Peek(func(state *fsm.State) { count = state.ProducerCount() })
 
 	// Only a request that holds no memory may wait for some.
-	if size := len(producers) * describedProducerBytes; memory.held.Load() == 0 {
+	if size := count * describedProducerBytes; memory.held.Load() == 0 {
 		if err := memory.take(ctx, size); err != nil {
 			return nil, err
 		}
 	} else if !memory.tryTake(size) {
-		return nil, refuse(kerr.RequestTimedOut, "the reply has no room for %d more producers; ask for fewer partitions at once", len(producers))
+		return nil, refuse(kerr.RequestTimedOut, "the reply has no room for %d more producers; ask for fewer partitions at once", count)
 	}
+	var producers []fsm.Producer
+	replica.Peek(func(state *fsm.State) { producers = state.Producers() })
 	described := make([]describedProducer, len(producers))
 	for i, p := range producers {
 		described[i] = describedProducer{

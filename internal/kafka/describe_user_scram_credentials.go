@@ -14,7 +14,7 @@ var describeUserScramCredentialsLayout = layout{structs(stringField)}
 // describeUserScramCredentials gives mechanisms and iterations, and never a salt or a key.
 func (s *Server) describeUserScramCredentials(_ context.Context, c call, req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeUserSCRAMCredentialsResponse)
-	if resp.ErrorCode, resp.ErrorMessage = s.explain(c.onCluster()); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = s.explain(c, c.onCluster()); resp.ErrorCode != 0 {
 		return resp
 	}
 	policy := s.cluster.Policy()
@@ -31,9 +31,9 @@ func (s *Server) describeUserScramCredentials(_ context.Context, c call, req *km
 		result := kmsg.DescribeUserSCRAMCredentialsResponseResult{User: name}
 		switch user := policy.User(name); {
 		case repeated:
-			result.ErrorCode, result.ErrorMessage = s.explain(refuse(kerr.DuplicateResource, "the request names this user more than once"))
+			result.ErrorCode, result.ErrorMessage = s.explain(c, refuse(kerr.DuplicateResource, "the request names this user more than once"))
 		case user == nil:
-			result.ErrorCode, result.ErrorMessage = s.explain(metadata.Refuse(metadata.ErrUnknownUser, "user %.255q does not exist", name))
+			result.ErrorCode, result.ErrorMessage = s.explain(c, metadata.Refuse(metadata.ErrUnknownUser, "user %.255q does not exist", name))
 		default:
 			for _, credential := range user.Credentials {
 				result.CredentialInfos = append(result.CredentialInfos, kmsg.DescribeUserSCRAMCredentialsResponseResultCredentialInfo{

@@ -47,7 +47,7 @@ func (s *Server) electLeaders(ctx context.Context, c call, req *kmsg.ElectLeader
 					err = s.elect(ctx, req.ElectionType, name, types.PartitionID(id))
 				}
 				c.audit(err, "elected a preferred leader", "topic", name, "partition", id)
-				out.ErrorCode, out.ErrorMessage = s.explain(err)
+				out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 			})
 			topic.Partitions = append(topic.Partitions, out)
 		}

@@ -173,17 +173,22 @@ func (s *Server) transactionErrorCode(err error, knowsFenced bool) int16 {
 	return s.errorCode(err)
 }
 
-// maxMessageBytes keeps a message that quotes the client's text within what a reply can carry.
-const maxMessageBytes = 1000
+const (
+	// maxMessageBytes keeps a message that quotes the client's text within what a reply can carry.
+	maxMessageBytes = 1000
+	// maxExplainedBytes bounds all messages of a reply, where each of a topic's partitions may repeat its name.
+	maxExplainedBytes = 256 << 10
+)
 
 // explain returns the code and the message for err. kmsg drops the message where a version has none.
-func (s *Server) explain(err error) (int16, *string) {
-	if err == nil {
-		return 0, nil
+func (s *Server) explain(c call, err error) (int16, *string) {
+	if err == nil || c.explained.Load() >= maxExplainedBytes {
+		return s.errorCode(err), nil
 	}
 	message := err.Error()
 	if len(message) > maxMessageBytes {
 		message = message[:maxMessageBytes] + "..."
 	}
+	c.explained.Add(int32(len(message)))
 	return s.errorCode(err), new(strings.ToValidUTF8(message, "?"))
 }

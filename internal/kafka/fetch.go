@@ -36,7 +36,11 @@ const firstGapVersion = 11
 // abortedRangeBytes is the memory of one aborted transaction in a reply: as read, and as written.
 const abortedRangeBytes = 24 + 16
 
-var errReadRevoked = refuse(kerr.TopicAuthorizationFailed, "the right to read the topic was taken away")
+var (
+	errReadRevoked = refuse(kerr.TopicAuthorizationFailed, "the right to read the topic was taken away")
+	// errLoginLapsed is retriable, as the user's rules may be as they were: the client logs in again.
+	errLoginLapsed = refuse(kerr.NotLeaderForPartition, "the password has changed")
+)
 
 func isolationOf(level int8) (partition.Isolation, error) {
 	isolation := partition.Isolation(level)
@@ -72,6 +76,7 @@ type fetchedPartition struct {
 	epoch   types.LeaderEpoch
 	next    types.Offset
 	room    int
+	largest int // the topic's limit on a batch
 
 	batches                 []batch.Batch      // with records, until the reply is due
 	gap                     batch.Batch        // an empty one, if that was the last to be read
@@ -103,7 +108,7 @@ func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg
 				next: types.Offset(in.FetchOffset), room: int(in.PartitionMaxBytes),
 			}
 			if p.err = refusal; refusal == nil {
-				p.replica, p.err = s.cluster.Replica(name, p.id)
+				p.err = s.findSource(name, p)
 			}
 			topic.partitions = append(topic.partitions, p)
 		}
@@ -114,8 +119,12 @@ func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg
 
 	for _, t := range reply.topics {
 		if !c.may(c.needs.topic, access.Topic(t.name)) { // The right may have gone during the wait.
+			revoked := errReadRevoked
+			if !c.guard.Admits(c.principal) {
+				revoked = errLoginLapsed
+			}
 			for _, p := range t.partitions {
-				p.err = cmp.Or(p.err, errReadRevoked)
+				p.err = cmp.Or(p.err, revoked)
 			}
 		}
 	}
@@ -134,6 +143,14 @@ func (s *Server) fetch(ctx context.Context, c call, req *kmsg.FetchRequest) kmsg
 		}
 	}
 	return reply
+}
+
+func (s *Server) findSource(topic string, p *fetchedPartition) error {
+	replica, err := s.cluster.Replica(topic, p.id)
+	if err == nil {
+		p.replica, p.largest = replica, int(replica.Settings().MaxMessageBytes)
+	}
+	return err
 }
 
 // gather reads until the reply is due.
@@ -178,6 +195,7 @@ func (f *fetcher) read(ctx context.Context) {
 }
 
 func (f *fetcher) readPartition(ctx context.Context, p *fetchedPartition) error {
+	affordsAny := p.largest <= firstCreditBytes
 	for needed := firstCreditBytes; ; {
 		// Only a fetch that holds no memory may wait for some, or fetches could wait for each other.
 		if f.bytes == 0 && f.credit < needed {
@@ -191,14 +209,19 @@ func (f *fetcher) readPartition(ctx context.Context, p *fetchedPartition) error 
 		room := max(min(p.room, f.maxBytes-f.bytes), 0)
 		f.extendCredit(room)
 		got, err := p.replica.Fetch(ctx, partition.FetchQuery{
-			Offset: p.next, Epoch: p.epoch, MaxBytes: min(room, f.credit), AtLeastOne: f.bytes == 0, Isolation: f.isolation,
+			Offset: p.next, Epoch: p.epoch, MaxBytes: min(room, f.credit), AtLeastOne: f.bytes == 0 && affordsAny, Isolation: f.isolation,
 		})
 		if err != nil {
 			return err
 		}
 		p.highWatermark, p.lastStable, p.end, p.logStart = got.HighWatermark, got.LastStable, got.End, got.LogStart
+		if f.bytes == 0 && !affordsAny && len(got.Batches) == 0 && p.next < p.end {
+			needed, affordsAny = max(needed, p.largest), true // a huge batch is paid for before it is read
+			continue
+		}
 		if size := got.Bytes + len(got.Aborted)*abortedRangeBytes; !f.extendCredit(size) {
-			// A huge first batch, or a list that the batches left no room for. Drop them until there is memory.
+			// A batch from when the topic's limit was higher, or a list that the batches left no room for.
+			// Drop them until there is memory.
 			if f.bytes > 0 {
 				return nil
 			}

@@ -23,7 +23,7 @@ func (s *Server) findCoordinator(ctx context.Context, c call, req *kmsg.FindCoor
 	resp := req.ResponseKind().(*kmsg.FindCoordinatorResponse)
 	node, err := s.coordinatorOf(ctx, c, req.CoordinatorType, req.CoordinatorKey)
 	if err != nil {
-		resp.ErrorCode, resp.ErrorMessage = s.explain(err)
+		resp.ErrorCode, resp.ErrorMessage = s.explain(c, err)
 		resp.NodeID, resp.Port = int32(types.NoNode), -1
 		return resp
 	}

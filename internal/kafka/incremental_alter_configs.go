@@ -29,7 +29,7 @@ func (s *Server) incrementalAlterConfigs(ctx context.Context, c call, req *kmsg.
 		}
 		out := kmsg.NewIncrementalAlterConfigsResponseResource()
 		out.ResourceType, out.ResourceName = in.ResourceType, in.ResourceName
-		out.ErrorCode, out.ErrorMessage = s.explain(err)
+		out.ErrorCode, out.ErrorMessage = s.explain(c, err)
 		resp.Resources = append(resp.Resources, out)
 	}
 	return resp

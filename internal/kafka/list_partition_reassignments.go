@@ -13,7 +13,7 @@ var listPartitionReassignmentsLayout = layout{int32Field, structs(stringField, v
 // listPartitionReassignments leaves out what is not moving, and so what does not exist, as Kafka does.
 func (s *Server) listPartitionReassignments(_ context.Context, c call, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
-	if resp.ErrorCode, resp.ErrorMessage = s.explain(c.onCluster()); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = s.explain(c, c.onCluster()); resp.ErrorCode != 0 {
 		return resp
 	}
 	state := s.cluster.State()

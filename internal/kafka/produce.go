@@ -37,6 +37,7 @@ const (
 // production is a Produce request whose batches have entered their partitions, or been refused.
 type production struct {
 	server             *Server
+	call               call
 	acks               partition.Acks
 	hasTransactionalID bool
 	deadline           time.Time
@@ -48,12 +49,14 @@ type production struct {
 
 // pendingWrite is a batch on its way, and the place of its result in the response.
 type pendingWrite struct {
-	write            *partition.Write
+	write interface {
+		Wait(context.Context) (partition.Appended, error)
+	}
 	topic, partition int
 }
 
 func (s *Server) produce(ctx context.Context, c call, req *kmsg.ProduceRequest) completion {
-	p := &production{server: s, acks: partition.Acks(req.Acks), resp: req.ResponseKind().(*kmsg.ProduceResponse)}
+	p := &production{server: s, call: c, acks: partition.Acks(req.Acks), resp: req.ResponseKind().(*kmsg.ProduceResponse)}
 	p.hasTransactionalID = req.TransactionID != nil
 	limit := timeout(req.TimeoutMillis)
 	if p.acks != partition.AcksAll {
@@ -81,7 +84,7 @@ func (s *Server) produce(ctx context.Context, c call, req *kmsg.ProduceRequest) 
 				p.fail(&out, refusal)
 			} else if repeated {
 				p.fail(&out, errRepeated("partition"))
-			} else if write, err := p.append(ctx, c, name, in); err != nil {
+			} else if write, err := p.append(ctx, name, in); err != nil {
 				p.fail(&out, err)
 			} else {
 				p.writes = append(p.writes, pendingWrite{write, len(p.resp.Topics), len(topic.Partitions)})
@@ -116,7 +119,7 @@ func hasTransactionalBatch(req *kmsg.ProduceRequest) bool {
 	return false
 }
 
-func (p *production) append(ctx context.Context, c call, topic string, in kmsg.ProduceRequestTopicPartition) (*partition.Write, error) {
+func (p *production) append(ctx context.Context, topic string, in kmsg.ProduceRequestTopicPartition) (*partition.Write, error) {
 	replica, err := p.server.cluster.Replica(topic, types.PartitionID(in.Partition))
 	if err != nil {
 		return nil, err
@@ -126,7 +129,7 @@ func (p *production) append(ctx context.Context, c call, topic string, in kmsg.P
 		return nil, err
 	}
 	// The log's cache keeps the batch, and with it the frame that it points into.
-	if len(b) < c.size/2 {
+	if len(b) < p.call.size/2 {
 		b = bytes.Clone(b)
 	}
 	if _, err := replica.Lead(); err != nil {
@@ -162,7 +165,7 @@ func (p *production) validate(ctx context.Context, raw []byte, topic settings.To
 }
 
 func (p *production) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
-	out.ErrorCode, out.ErrorMessage = p.server.explain(err)
+	out.ErrorCode, out.ErrorMessage = p.server.explain(p.call, err)
 	if out.ErrorCode == kerr.KafkaStorageError.Code && p.resp.Version < firstStorageErrorVersion {
 		out.ErrorCode = kerr.NotLeaderForPartition.Code
 	}
@@ -185,6 +188,9 @@ func (p *production) complete(replying context.Context) (kmsg.Response, error) {
 		out.LogStartOffset = int64(appended.LogStart)
 		out.LogAppendTime = int64(appended.AppendTime)
 	}
+	if p.failure != nil && replying.Err() != nil {
+		p.outlastClient()
+	}
 	switch {
 	case p.acks != partition.AcksNone:
 		if p.failure != nil && p.resp.Version >= firstRedirectVersion {
@@ -196,6 +202,16 @@ func (p *production) complete(replying context.Context) (kmsg.Response, error) {
 		return nil, fmt.Errorf("a produce with acks=0 failed: %w", p.failure)
 	}
 	return nil, nil
+}
+
+// outlastClient waits for the writes of a client that has gone. They stay in memory, so the request
+// has to keep its share of the budget, or reconnecting would be a way around that.
+func (p *production) outlastClient() {
+	ctx, cancel := context.WithDeadline(p.call.serving, p.deadline)
+	defer cancel()
+	for _, w := range p.writes {
+		_, _ = w.write.Wait(ctx) // nobody is left to tell
+	}
 }
 
 // redirect names the leader of each partition that is led elsewhere. The client then goes there at

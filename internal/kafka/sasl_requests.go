@@ -38,14 +38,14 @@ func (s *Server) saslAuthenticate(ctx context.Context, c call, req *kmsg.SASLAut
 	resp, session := req.ResponseKind().(*kmsg.SASLAuthenticateResponse), c.session
 	switch {
 	case !session.mustLogIn(s.guard):
-		resp.ErrorCode, resp.ErrorMessage = s.explain(errNoLoginWanted)
+		resp.ErrorCode, resp.ErrorMessage = s.explain(c, errNoLoginWanted)
 		return resp
 	case session.login == nil:
 		session.failure = errLoginOrder
 	default:
 		resp.SASLAuthBytes, session.failure = session.step(ctx, req.SASLAuthBytes)
 	}
-	resp.ErrorCode, resp.ErrorMessage = s.explain(session.failure)
+	resp.ErrorCode, resp.ErrorMessage = s.explain(c, session.failure)
 	return resp
 }
 

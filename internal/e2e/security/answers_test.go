@@ -1,6 +1,8 @@
 package security
 
 import (
+	"errors"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -122,20 +124,29 @@ func testAuthorizedOperations(t *testing.T, c *testcluster.Cluster) {
 	want("the cluster", cluster.ClusterAuthorizedOperations, access.Create, access.Describe)
 }
 
-// testRevocation takes a right away while a fetch waits, which then must not get the next record.
+// A fetch that waits when its right or its password goes must not get the next record. Only the
+// first is an error that a consumer takes as final.
 func testRevocation(t *testing.T, c *testcluster.Cluster) {
+	wantCutOff(t, c, kerr.TopicAuthorizationFailed, func(name string) kmsg.Request { return revoking(name) })
+	wantCutOff(t, c, kerr.NotLeaderForPartition, func(name string) kmsg.Request { return settingPassword(t, user{name, "another"}) })
+}
+
+func wantCutOff(t *testing.T, c *testcluster.Cluster, want *kerr.Error, change func(user string) kmsg.Request) {
 	root := dialAs(t, c, testcluster.Admin)
 	s := newScene(root, topic)
-	client := dialWith(root, c, onTopic(access.Read).in(s))
+	client := dialByPassword(t, c, newUser(t, c, onTopic(access.Read).in(s)))
 	client.must(s.fetch())
 	waiting := s.fetch().(*kmsg.FetchRequest)
 	waiting.MinBytes, waiting.MaxWaitMillis = 1, 60_000
 	client.send(waiting)
-	root.must(revoking(client.user))
+	root.must(change(client.user))
 	record(s)
 	resp, err := client.receive(waiting)
+	if want.Retriable && errors.Is(err, io.EOF) {
+		return // The change overtook the fetch, which closes the connection.
+	}
 	testcluster.Must(t, err)
-	if wantErrors(t, "the fetch", resp, kerr.TopicAuthorizationFailed); len(resp.(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches) > 0 {
+	if wantErrors(t, "the fetch", resp, want); len(resp.(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches) > 0 {
 		t.Error("it got the record")
 	}
 }

@@ -47,6 +47,15 @@ func dialAs(t *testing.T, c *testcluster.Cluster, user string) *conn {
 	return client
 }
 
+func dialByPassword(t *testing.T, c *testcluster.Cluster, u user) *conn {
+	t.Helper()
+	client := dial(t, c, c.TLS())
+	client.user = u.name
+	client.must(&kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"})
+	client.must(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00" + u.name + "\x00" + u.password)})
+	return client
+}
+
 // dialWith connects as a new user who has just these rights.
 func dialWith(root *conn, c *testcluster.Cluster, rights ...right) *conn {
 	root.t.Helper()
