@@ -9,7 +9,7 @@ x-node: &node
   environment:
     HIGHWATER_DATA_DIR: /var/lib/highwater
     HIGHWATER_PEERS: 1=node1:9192,2=node2:9192,3=node3:9192
-    HIGHWATER_TLS_DIR: /etc/highwater/tls
+    HIGHWATER_NODE_TLS_DIR: /etc/highwater/tls
     HIGHWATER_AUTH: "true"
     HIGHWATER_SET: super.users=User:admin
   restart: unless-stopped

@@ -20,6 +20,9 @@ const variablePrefix = "HIGHWATER_"
 const lifelineFlag = "stop-with-stdin"
 
 func variable(flag string) string {
+	if strings.HasPrefix(flag, "tls-") { // The client has flags of these names, for a user's certificate.
+		flag = "node-" + flag
+	}
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 

@@ -113,10 +113,7 @@ func (p *Page) Serve(n *testcluster.Node, prefix string) {
 	}
 	testcluster.Must(p.t, os.WriteFile(path, []byte(file.text()), 0o600))
 
-	cmd := p.shell("exec " + next.text)
-	// The node would take the client's HIGHWATER_TLS_CERT for its own.
-	cmd.Env = slices.DeleteFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, "HIGHWATER_") })
-	n.StartWith(cmd)
+	n.StartWith(p.shell("exec " + next.text))
 	n.WaitReady()
 }
 
