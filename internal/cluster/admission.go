@@ -62,10 +62,10 @@ func (c *Cluster) judge(ctx context.Context, state *metadata.State, visitor tran
 		return verdict{Refusal: fmt.Sprintf("the cluster has no node %d at %s", visitor.Node, visitor.PeerAddress)}
 	case request.Era < state.Era() && visitor.Cluster != "":
 		return c.judgeEarlierEra(request)
-	case registered(state, visitor):
+	case registered(state, nodeOf(visitor)):
 		return verdict{}
 	}
-	v, err := callJSON[verdict](ctx, c.mesh, c.metadata.group.Leader(), methodAdmit, visitor)
+	v, err := callJSON[verdict](ctx, c.mesh, c.metadata.group.Leader(), methodAdmit, nodeOf(visitor))
 	if err != nil {
 		return verdict{Wait: noController}
 	}
@@ -96,40 +96,40 @@ func (c *Cluster) judgeEarlierEra(request visitRequest) verdict {
 }
 
 // serveAdmit registers a visitor, on the controller. It believes only what it finds by dialling.
-func (c *Cluster) serveAdmit(ctx context.Context, visitor transport.Identity) (verdict, error) {
+func (c *Cluster) serveAdmit(ctx context.Context, visitor metadata.Node) (verdict, error) {
 	state := c.State()
-	known, wasKnown := state.Node(visitor.Node)
+	known, wasKnown := state.Node(visitor.ID)
 	switch _, leading := c.metadata.group.Leading(); {
 	case !leading || len(state.Nodes()) == 0: // the founders are registered together
 		return verdict{Wait: noController}, nil
-	case state.Removed(visitor.Node):
-		return removedVerdict(visitor.Node), nil
+	case state.Removed(visitor.ID):
+		return removedVerdict(visitor.ID), nil
 	case registered(state, visitor):
 		return verdict{}, nil
 	}
 	if wasKnown {
 		if holder, taken := c.holderOf(ctx, known, visitor); taken {
 			return verdict{Refusal: fmt.Sprintf("id %d belongs to the node that runs at %s; choose another --id, or stop that node if this one is to replace it",
-				visitor.Node, holder.PeerAddress)}, nil
+				visitor.ID, holder.PeerAddress)}, nil
 		}
 	}
-	if found, err := c.mesh.Identify(ctx, visitor.PeerAddress); err != nil || found.Member != visitor.Member {
+	if found, err := c.mesh.Identify(ctx, visitor.PeerAddress); err != nil || found.Member != visitor.Member() {
 		return verdict{Wait: fmt.Sprintf("the controller does not find this node at %s; check --peer-advertise", visitor.PeerAddress)}, nil
 	}
 	_, err := c.change(ctx, false, func(*metadata.State) (metadata.Command, error) {
-		return metadata.Command{AdmitNode: &metadata.AdmitNode{Node: nodeOf(visitor), Replaces: known.Incarnation}}, nil
+		return metadata.Command{AdmitNode: &metadata.AdmitNode{Node: visitor, Replaces: known.Incarnation}}, nil
 	})
 	if err != nil {
 		return verdict{Wait: err.Error()}, nil
 	}
-	c.logger.Info("registered a node", "node", visitor.Node, "address", visitor.Address, "directory", visitor.Incarnation)
+	c.logger.Info("registered a node", "node", visitor.ID, "address", visitor.Address, "directory", visitor.Incarnation)
 	return verdict{}, nil
 }
 
 // holderOf returns a running process, other than the visitor, that has a registered node's id.
-func (c *Cluster) holderOf(ctx context.Context, known metadata.Node, visitor transport.Identity) (transport.Identity, bool) {
+func (c *Cluster) holderOf(ctx context.Context, known metadata.Node, visitor metadata.Node) (transport.Identity, bool) {
 	holder, err := c.mesh.Identify(ctx, known.PeerAddress)
 	isMember := holder.Cluster == c.ID() || holder.Member == known.Member()
-	isVisitor := holder.Member == visitor.Member && holder.PeerAddress == visitor.PeerAddress
+	isVisitor := holder.Member == visitor.Member() && holder.PeerAddress == visitor.PeerAddress
 	return holder, err == nil && holder.Node == known.ID && isMember && !isVisitor
 }

@@ -113,7 +113,7 @@ func (c *Cluster) registerNodes(ctx context.Context) {
 			return // a new cluster's first topic should not miss a node that is a moment late
 		}
 		// A node that is too old stops by itself, and must not keep the others from being registered.
-		if up && !state.Removed(id) && identity.Protocols.Newest >= state.Protocol() && !registered(state, identity) {
+		if up && !state.Removed(id) && identity.Protocols.Newest >= state.Protocol() && !registered(state, nodeOf(identity)) {
 			changed = append(changed, nodeOf(identity))
 		}
 	}
@@ -130,10 +130,10 @@ func nodeOf(i transport.Identity) metadata.Node {
 }
 
 // registered reports whether the metadata has all that a node says of itself.
-func registered(state *metadata.State, identity transport.Identity) bool {
-	known, ok := state.Node(identity.Node)
+func registered(state *metadata.State, n metadata.Node) bool {
+	known, ok := state.Node(n.ID)
 	known.Status = metadata.Active
-	return ok && known == nodeOf(identity)
+	return ok && known == n
 }
 
 // seatNodes takes the metadata group one step toward its roster, and forgets the nodes that have left it.
