@@ -14,13 +14,7 @@ import (
 // internal coordinator topic have any. Values are opaque here, and never changed in place.
 type table map[string][]byte
 
-// Lookup returns the value that Put stored under a key. The caller must not change it.
-func (s *State) Lookup(key string) ([]byte, bool) {
-	value, ok := s.table[key]
-	return value, ok
-}
-
-// Table yields every key and value, in no particular order.
+// Table yields every key and value, in no particular order. The caller must not change a value.
 func (s *State) Table() iter.Seq2[string, []byte] { return maps.All(s.table) }
 
 // Put stores a coordinator's record.

@@ -58,6 +58,9 @@ func (r *Replica) applyEntry(e seglog.Entry, startsSegment bool) error {
 	switch e.Kind {
 	case seglog.KindRecords:
 		records = batch.Batch(e.Data) // parsed when it was appended
+		if records.UnknownControl() {
+			return fmt.Errorf("a control batch of unknown kind: %w", types.ErrNewerFormat)
+		}
 		r.state.ApplyBatch(at, records)
 	case seglog.KindCommand:
 		c, err := fsm.DecodeCommand(e.Data)

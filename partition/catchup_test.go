@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -117,7 +118,7 @@ func TestCatchingUpTakesStepsAndCheckpointsOfAnySize(t *testing.T) {
 	f.elect(away, leader, f.nodes[1])
 	expect(t, "records", len(away.consume()), records)
 	away.Peek(func(s *fsm.State) {
-		value, _ := s.Lookup("large")
+		value := maps.Collect(s.Table())["large"]
 		expect(t, "bytes of state", len(value), len(table))
 	})
 }

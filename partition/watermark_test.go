@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 	"time"
 
@@ -58,7 +59,7 @@ func TestCommandsTakeNoOffset(t *testing.T) {
 	f.elect(n)
 	expect(t, "records", n.consume(), []string{"a", "b"})
 	f.must(n.awaitLead().View(f.ctx, func(s *fsm.State) {
-		value, _ := s.Lookup("k")
+		value := maps.Collect(s.Table())["k"]
 		expect(t, "value", string(value), "v")
 	}))
 }

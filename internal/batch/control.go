@@ -79,7 +79,7 @@ func (b Batch) Marker() (Marker, bool) {
 	}
 	s := scanner{chunk: b[headerSize:]}
 	r := s.record(keepPayload)
-	if s.err != nil || len(r.Key) != controlKeySize || len(r.Value) != controlValueSize {
+	if s.err != nil || len(r.Key) != controlKeySize || len(r.Value) != controlValueSize || binary.BigEndian.Uint16(r.Value) != 0 {
 		return Marker{}, false
 	}
 	kind := binary.BigEndian.Uint32(r.Key)
@@ -94,8 +94,14 @@ func (b Batch) Marker() (Marker, bool) {
 	}, true
 }
 
+// UnknownControl reports whether this is a control batch with a record that is no marker of ours.
+func (b Batch) UnknownControl() bool {
+	_, known := b.Marker()
+	return b.Control() && b.RecordCount() != 0 && !known
+}
+
 func (b Batch) validateControl() error {
-	if _, ok := b.Marker(); !ok && b.RecordCount() != 0 {
+	if b.UnknownControl() {
 		return fmt.Errorf("%w: it is a control batch, but holds no commit or abort marker", ErrInvalid)
 	}
 	return nil

@@ -45,6 +45,18 @@ func TestAStoredControlBatchMustHoldAMarker(t *testing.T) {
 	}
 }
 
+func TestAMarkerOfALaterVersionIsUnknown(t *testing.T) {
+	b := batch.Marker{ProducerID: 7, Commit: true, Number: 2}.Batch(5)
+	if b.UnknownControl() {
+		t.Fatal("our own marker is unknown")
+	}
+	const valueAndHeaders = 22 + 1
+	b[len(b)-valueAndHeaders+1] = 1 // the value's version
+	if _, ok := b.Marker(); ok || !b.UnknownControl() {
+		t.Error("it was read as version 0")
+	}
+}
+
 func FuzzMarker(f *testing.F) {
 	f.Add([]byte(batch.Marker{ProducerID: 7, Commit: true, Number: 2}.Batch(5)))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -23,9 +23,12 @@ type devDir struct {
 // devRecord is dev.json. The nodes' directories cannot give the cluster's size, since people delete
 // one to see it rebuilt.
 type devRecord struct {
-	Nodes  int  `json:"nodes"`
-	Secure bool `json:"secure,omitempty"`
+	Version int  `json:"format_version"`
+	Nodes   int  `json:"nodes"`
+	Secure  bool `json:"secure,omitempty"`
 }
+
+const devFormatVersion = 1
 
 func openDevDir(path string) (*devDir, error) {
 	file, err := os.Open(path)
@@ -71,7 +74,11 @@ func (d *devDir) lockAndRead() error {
 		return fmt.Errorf("%w; choose another --data-dir", err)
 	}
 	var record devRecord
-	if json.Unmarshal(data, &record) != nil || record.Nodes < 1 || record.Nodes > maxDevNodes {
+	err = json.Unmarshal(data, &record)
+	if record.Version > devFormatVersion {
+		return fmt.Errorf("%s is from a newer Highwater; run that, or choose another --data-dir", d.recordPath())
+	}
+	if err != nil || record.Nodes < 1 || record.Nodes > maxDevNodes {
 		return fmt.Errorf("%s is damaged; delete it, and give the cluster's size with --nodes", d.recordPath())
 	}
 	d.nodes, d.secure = record.Nodes, record.Secure
@@ -79,6 +86,7 @@ func (d *devDir) lockAndRead() error {
 }
 
 func (d *devDir) record(r devRecord) error {
+	r.Version = devFormatVersion
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err

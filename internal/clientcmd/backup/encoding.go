@@ -52,11 +52,12 @@ func decodeManifest(data []byte) (*manifest, error) {
 		return nil, errors.New("fails its checksum: it was cut short, edited, or copied with its line ends or encoding changed")
 	}
 	var m manifest
-	err := json.Unmarshal(bytes.TrimSuffix(body, []byte(tail)), &m)
-	if err == nil {
-		err = m.check()
+	d := json.NewDecoder(bytes.NewReader(bytes.TrimSuffix(body, []byte(tail))))
+	d.DisallowUnknownFields() // or the next increment would drop them, and delete the files that they name
+	if err := d.Decode(&m); err != nil {
+		return nil, fmt.Errorf("is intact, but this Highwater cannot read it; run a newer version: %w", err)
 	}
-	if err != nil {
+	if err := m.check(); err != nil {
 		return nil, fmt.Errorf("is invalid: %w", err)
 	}
 	return &m, nil

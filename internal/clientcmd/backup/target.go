@@ -124,7 +124,9 @@ func (t *target) adapt(o RestoreOptions, nodes int) {
 	set := t.args.Settings
 	for _, key := range slices.Sorted(maps.Keys(t.Inherited)) {
 		_, given := set[key]
-		if here, known := t.state.Settings[key]; known && !given && here != t.Inherited[key] {
+		if here, known := t.state.Settings[key]; !known {
+			t.note("topic %q loses %s=%s, which it had from its old nodes; this cluster does not know that setting", t.Name, key, t.Inherited[key])
+		} else if !given && here != t.Inherited[key] {
 			set[key] = t.Inherited[key]
 			t.note("topic %q keeps %s=%s, which it had from its old nodes; the default here is %s", t.Name, key, set[key], here)
 		}

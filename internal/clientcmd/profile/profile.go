@@ -26,6 +26,14 @@ type File struct {
 	Profiles map[string]Profile `json:"profiles"`
 }
 
+// formatVersion is that of a file that names none, too.
+const formatVersion = 1
+
+type storedFile struct {
+	Version int `json:"format_version"`
+	*File
+}
+
 // locate returns where the profiles are kept.
 func locate() (string, error) {
 	if path := os.Getenv("HIGHWATER_PROFILE_FILE"); path != "" {
@@ -57,7 +65,12 @@ func Load() (*File, error) {
 func parse(data []byte) (*File, error) {
 	f := &File{}
 	if len(bytes.TrimSpace(data)) > 0 {
-		if err := json.Unmarshal(data, f); err != nil {
+		stored := storedFile{File: f}
+		err := json.Unmarshal(data, &stored)
+		if stored.Version > formatVersion {
+			return nil, fmt.Errorf("it has format version %d, from a newer Highwater", stored.Version)
+		}
+		if err != nil {
 			return nil, withLine(data, err)
 		}
 	}
@@ -86,7 +99,7 @@ func (f *File) Save() error {
 	if err != nil {
 		return err
 	}
-	data, err := json.MarshalIndent(f, "", "  ")
+	data, err := json.MarshalIndent(storedFile{formatVersion, f}, "", "  ")
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	}

@@ -36,3 +36,9 @@ func TestAMistakeHasItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestANewerFileIsRefused(t *testing.T) {
+	if _, err := parse([]byte(`{"format_version": 2, "profiles": []}`)); err == nil || !strings.Contains(err.Error(), "newer") {
+		t.Errorf("got %v", err)
+	}
+}
