@@ -149,8 +149,9 @@ func completeIdentity(config *node.Config) error {
 	return nil
 }
 
-// nextSetting finds where a further KEY=VALUE starts. Any other comma belongs to a value.
-var nextSetting = regexp.MustCompile(`[,;\s]+([\w.-]+=)`)
+// nextSetting finds where a further KEY=VALUE starts. Every key has a dot, and any other comma
+// belongs to a value.
+var nextSetting = regexp.MustCompile(`[,;\s]+([\w-]+\.[\w.-]+=)`)
 
 // givenSettings returns each KEY=VALUE of the variable, then of --set. The library would drop the
 // variable's at the first --set.

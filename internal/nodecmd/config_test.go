@@ -236,3 +236,10 @@ func FuzzSettingsAndSeeds(f *testing.F) {
 		}
 	})
 }
+
+func TestASettingsValueMayHoldPairs(t *testing.T) {
+	config, _, stderr := configure("--data-dir", "d", "--set", "super.users=User:CN=a,OU=b,max.groups=7")
+	if got := config.Settings.SuperUserNames(); !slices.Equal(got, []string{"CN=a,OU=b"}) || config.Settings.MaxGroups != 7 {
+		t.Errorf("got %q and %d groups: %s", got, config.Settings.MaxGroups, stderr)
+	}
+}
