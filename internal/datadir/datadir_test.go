@@ -113,6 +113,19 @@ func TestOnlyTheLabelledReplicaIsClaimedOrDiscarded(t *testing.T) {
 	}
 }
 
+func TestTopicsThatDifferInCaseNeverShareADirectory(t *testing.T) {
+	d := newDir(t)
+	twin := orders
+	twin.Topic, twin.TopicID, twin.Serial = "Orders", types.TopicID{2}, 2
+	must(t, os.Rename(d.file(orders.Name()), d.file(twin.Name()))) // as macOS would find it
+	_, err := d.Claim(twin)
+	expectError(t, err, "ignores case")
+	must(t, d.Discard(twin))
+	if found, err := d.readLabel(twin.Name()); err != nil || found != orders {
+		t.Errorf("the first topic's label is now %+v, %v", found, err)
+	}
+}
+
 func TestNoFlippedBitChangesASealedFile(t *testing.T) {
 	sealed, err := seal(orders)
 	must(t, err)

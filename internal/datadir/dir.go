@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
@@ -61,6 +62,9 @@ type Dir struct {
 
 	fs   vfs.FS
 	lock *os.File
+	// claiming is held, by a name's hash, from reading a label to writing one. Where the file
+	// system ignores case, two topics may want one directory.
+	claiming [256]sync.Mutex
 }
 
 // Open locks a node's directory, and sets it up if it is new. Its errors are fit for an operator.

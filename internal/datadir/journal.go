@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/journal"
 	"highwater/internal/units"
 	"highwater/internal/vfs"
@@ -36,8 +37,8 @@ func (d *Dir) openJournal() (err error) {
 		return d.missing(journalFile)
 	}
 	size := maxJournalBytes
-	if stat := new(unix.Statfs_t); unix.Statfs(d.Path, stat) == nil && stat.Blocks > 0 {
-		size = min(size, int64(stat.Blocks*uint64(stat.Bsize)/journalShare))
+	if disk, err := diskspace.Measure(d.Path); err == nil && disk.Total > 0 {
+		size = min(size, disk.Total/journalShare)
 	}
 	timed := vfs.TimeSyncs(d.fs, &d.JournalSyncs)
 	d.Journal, err = journal.Open(path, journal.Options{FS: timed, Bytes: size, Replay: seglog.Replayer(d.fs, d.Path), Workers: journalWorkers})

@@ -3,8 +3,10 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"highwater/internal/raftgroup"
 	"highwater/internal/types"
@@ -70,11 +72,16 @@ func (d *Dir) Replicas() ([]Label, error) {
 // Claim returns the directory of a replica, which it makes and labels if need be.
 func (d *Dir) Claim(want Label) (string, error) {
 	path := d.file(want.Name())
+	claiming := &d.claiming[byte(crc32.ChecksumIEEE([]byte(strings.ToLower(want.Name()))))]
+	claiming.Lock()
+	defer claiming.Unlock()
 	switch found, err := d.readLabel(want.Name()); {
 	case err == nil && found == want:
 		return path, d.fs.SyncDir(d.Path) // an earlier run may have died just before that
 	case err == nil && found.TopicID == want.TopicID && found.Cluster == want.Cluster:
 		return "", fmt.Errorf("%w: %s holds generation %d, not %d", raftgroup.ErrLostState, path, found.Generation, want.Generation)
+	case err == nil && found.Topic != want.Topic && strings.EqualFold(found.Topic, want.Topic):
+		return "", fmt.Errorf("this file system ignores case, so topic %q cannot be stored beside %q; delete the one that is not needed", want.Topic, found.Topic)
 	case err == nil:
 		return "", fmt.Errorf("%s holds topic %q with id %s of cluster %s, not id %s; move it out of the data directory",
 			path, found.Topic, found.TopicID, found.Cluster, want.TopicID)

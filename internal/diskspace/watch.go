@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/sys/unix"
 
 	"highwater/internal/notify"
 	"highwater/internal/units"
@@ -82,16 +81,16 @@ func (w *Watcher) pause() time.Duration {
 }
 
 func (w *Watcher) check() {
-	var stat unix.Statfs_t
-	if unix.Statfs(w.dir, &stat) != nil || stat.Blocks == 0 {
+	usage, err := Measure(w.dir)
+	if err != nil || usage.Total == 0 {
 		return // writes will tell what is wrong, and some file systems have no size
 	}
-	free := int64(stat.Bavail * uint64(stat.Bsize))
+	free := usage.Free
 	old := w.Level()
 	level := old.next(free, w.floor)
 	w.level.Store(uint32(level))
 	w.spare.Store(free - w.floor)
-	w.total.Store(int64(stat.Blocks * uint64(stat.Bsize)))
+	w.total.Store(usage.Total)
 	switch {
 	case old == Ample && level != Ample:
 		w.logger.Warn("the disk is nearly full, so new records are refused; trim topics or add space",

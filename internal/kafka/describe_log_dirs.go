@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sys/unix"
 
+	"highwater/internal/diskspace"
 	"highwater/internal/types"
 )
 
@@ -24,11 +24,10 @@ func (s *Server) describeLogDirs(_ context.Context, c call, req *kmsg.DescribeLo
 	if absolute, err := filepath.Abs(dir.Dir); err == nil {
 		dir.Dir = absolute
 	}
-	var disk unix.Statfs_t
-	if err := unix.Statfs(dir.Dir, &disk); err != nil {
+	if disk, err := diskspace.Measure(dir.Dir); err != nil {
 		dir.ErrorCode = kerr.KafkaStorageError.Code
 	} else {
-		dir.TotalBytes, dir.UsableBytes = int64(disk.Blocks*uint64(disk.Bsize)), int64(disk.Bavail*uint64(disk.Bsize))
+		dir.TotalBytes, dir.UsableBytes = disk.Total, disk.Free
 	}
 
 	for name, partitions := range partitionsOrAll(s.cluster.State(), req.Topics, func(t kmsg.DescribeLogDirsRequestTopic) (string, []int32) {

@@ -58,7 +58,7 @@ func readerGone(out io.Writer) bool {
 	}
 	var gone bool
 	err = raw.Control(func(fd uintptr) {
-		fds := []unix.PollFd{{Fd: int32(fd)}}
+		fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}} // macOS reports a hang-up only with an event
 		n, err := unix.Poll(fds, 0)
 		gone = err == nil && n > 0 && fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
 	})
