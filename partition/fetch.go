@@ -33,7 +33,9 @@ type FetchQuery struct {
 	MaxBytes int
 	// AtLeastOne returns the first batch even if it is above MaxBytes.
 	AtLeastOne bool
-	Isolation  Isolation
+	// Measure asks for Fetched.Unfit, which may cost a read.
+	Measure   bool
+	Isolation Isolation
 }
 
 // Fetched holds whole batches, in order, all below End. Nobody may change them.
@@ -45,6 +47,8 @@ type Fetched struct {
 	LastStable    types.Offset
 	// End is HighWatermark or LastStable, as the isolation has it.
 	End types.Offset
+	// Unfit is the size of the first batch, if that is above MaxBytes and so was not read.
+	Unfit int
 	// Aborted holds, for ReadCommitted, the aborted transactions that overlap the batches, by their
 	// first offset. The batches include their records and all markers: the reader leaves those out.
 	Aborted []fsm.AbortedRange
@@ -117,6 +121,9 @@ func (r *Replica) Fetch(ctx context.Context, q FetchQuery) (Fetched, error) {
 	}
 
 	entries, err := r.log.ReadOn(q.Offset, v.limit(q.Isolation).through, q.MaxBytes, q.AtLeastOne)
+	if err == nil && len(entries) == 0 && q.Measure {
+		f.Unfit, err = r.log.SizeAt(q.Offset, v.limit(q.Isolation).through)
+	}
 	if errors.Is(err, seglog.ErrNotFound) { // trimmed since the view
 		r.Peek(v.read)
 		return Fetched{LogStart: v.logStart, HighWatermark: v.highWatermark}, ErrOffsetOutOfRange

@@ -160,7 +160,7 @@ func (c *Cluster) settleAll(ctx context.Context, request settleRequest) {
 		nodes.Go(func() {
 			if _, err := callJSON[struct{}](ctx, c.mesh, n.ID, methodSettle, request); err != nil {
 				level := hclog.Debug
-				if c.isUp(n.ID) { // It may, for one, still admit a user who has been deleted.
+				if c.isUp(n.ID) && !errors.Is(ctx.Err(), context.Canceled) { // It may, for one, still admit a user who has been deleted.
 					level = hclog.Warn
 				}
 				c.logger.Log(level, "a node has yet to act on a change", "node", n.ID, "error", err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -125,6 +126,9 @@ func readLogs[T any](ctx context.Context, s *Server, c call, logs []admin.Log, r
 	}
 	results, errs, steps := make([]T, len(logs)), make([]error, len(logs)), make([]func(), len(logs))
 	for i, log := range logs {
+		if slices.Contains(logs[:i], log) {
+			return nil, errRepeated("partition")
+		}
 		replica, err := s.replicaOfLog(c, log)
 		if err != nil {
 			return nil, err

@@ -26,6 +26,11 @@ func (s *Server) createTopics(ctx context.Context, c call, req *kmsg.CreateTopic
 	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
+	// Real topics are made one by one, which is slow, and must not keep memory from fetches meanwhile.
+	refusal := checkConfigured(len(req.Topics))
+	if req.ValidateOnly {
+		refusal = c.reserveConfigs(ctx, len(req.Topics))
+	}
 	var steps []func()
 	for in, repeated := range distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		i := len(resp.Topics)
@@ -38,7 +43,7 @@ func (s *Server) createTopics(ctx context.Context, c call, req *kmsg.CreateTopic
 				err = errRepeated("topic")
 			}
 			var t *metadata.Topic
-			if err = cmp.Or(c.onNewTopic(in.Topic), err); err == nil {
+			if err = cmp.Or(c.onNewTopic(in.Topic), refusal, err); err == nil {
 				t, err = s.createTopic(ctx, c, spec, req.ValidateOnly)
 			}
 			if out.ErrorCode, out.ErrorMessage = s.explain(c, err); err == nil {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -51,8 +52,11 @@ func errUnknownResource(kind kmsg.ConfigResourceType) error {
 	return refuse(kerr.InvalidRequest, "resource type %d has no settings; only topics and brokers do", kind)
 }
 
-func (s *Server) describeConfigs(_ context.Context, c call, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+func (s *Server) describeConfigs(ctx context.Context, c call, req *kmsg.DescribeConfigsRequest) kmsg.Response {
+	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	defer cancel()
 	resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
+	refusal := c.reserveConfigs(ctx, len(req.Resources))
 	for in := range distinct(req.Resources, func(r kmsg.DescribeConfigsRequestResource) resource {
 		return resource{r.ResourceType, r.ResourceName}
 	}) {
@@ -60,7 +64,7 @@ func (s *Server) describeConfigs(_ context.Context, c call, req *kmsg.DescribeCo
 		out.ResourceType, out.ResourceName = in.ResourceType, in.ResourceName
 		var all []settings.Description
 		r := resource{in.ResourceType, in.ResourceName}
-		err := c.onSettings(r)
+		err := cmp.Or(c.onSettings(r), refusal)
 		if err == nil {
 			all, err = s.settingsOf(r)
 		}

@@ -16,19 +16,31 @@ func (s *Server) describeGroups(ctx context.Context, c call, req *kmsg.DescribeG
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.DescribeGroupsResponse)
+	var size described
 	for name := range distinct(req.Groups, func(name string) string { return name }) {
-		out := s.describeGroup(ctx, c, name)
+		out := s.describeGroup(ctx, c, name, &size)
 		if req.IncludeAuthorizedOperations && out.ErrorCode == 0 {
 			out.AuthorizedOperations = c.operations(access.Group(name))
 		}
 		resp.Groups = append(resp.Groups, out)
 	}
+	if c.reserve(ctx, size.Load()) != nil { // The members' bytes are the groups' own, until they are encoded.
+		for i := range resp.Groups {
+			if out := &resp.Groups[i]; len(out.Members) > 0 {
+				out.ErrorCode, out.Members = codeAskAgain, nil
+			}
+		}
+	}
 	return resp
 }
 
-func (s *Server) describeGroup(ctx context.Context, c call, name string) kmsg.DescribeGroupsResponseGroup {
+func (s *Server) describeGroup(ctx context.Context, c call, name string, size *described) kmsg.DescribeGroupsResponseGroup {
 	out := kmsg.NewDescribeGroupsResponseGroup()
 	if out.Group, out.ErrorCode = name, s.errorCode(c.onGroup(name)); out.ErrorCode != 0 {
+		return out
+	}
+	if size.full() {
+		out.ErrorCode = codeAskAgain
 		return out
 	}
 	switch d, err := s.groups.Describe(ctx, name); {
@@ -44,6 +56,7 @@ func (s *Server) describeGroup(ctx context.Context, c call, name string) kmsg.De
 			member.ClientID, member.ClientHost = m.ClientID, m.ClientHost
 			member.ProtocolMetadata, member.MemberAssignment = m.Metadata, m.Assignment
 			out.Members = append(out.Members, member)
+			size.Add(int64(elementBytes + len(m.MemberID) + len(m.InstanceID) + len(m.ClientID) + len(m.Metadata) + len(m.Assignment)))
 		}
 	}
 	return out

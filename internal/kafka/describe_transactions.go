@@ -16,18 +16,30 @@ func (s *Server) describeTransactions(ctx context.Context, c call, req *kmsg.Des
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.DescribeTransactionsResponse)
 	var steps []func()
+	var size described
 	for id := range distinct(req.TransactionalIDs, func(id string) string { return id }) {
 		i := len(steps)
-		steps = append(steps, func() { resp.TransactionStates[i] = s.describeTransaction(ctx, c, id) })
+		steps = append(steps, func() { resp.TransactionStates[i] = s.describeTransaction(ctx, c, id, &size) })
 	}
 	resp.TransactionStates = make([]kmsg.DescribeTransactionsResponseTransactionState, len(steps))
 	concurrently(steps)
+	if c.reserve(ctx, size.Load()) != nil {
+		for i := range resp.TransactionStates {
+			if out := &resp.TransactionStates[i]; len(out.Topics) > 0 {
+				out.ErrorCode, out.Topics = codeAskAgain, nil
+			}
+		}
+	}
 	return resp
 }
 
-func (s *Server) describeTransaction(ctx context.Context, c call, id string) kmsg.DescribeTransactionsResponseTransactionState {
+func (s *Server) describeTransaction(ctx context.Context, c call, id string, size *described) kmsg.DescribeTransactionsResponseTransactionState {
 	out := kmsg.NewDescribeTransactionsResponseTransactionState()
 	if out.TransactionalID, out.ErrorCode = id, s.errorCode(c.onTransaction(id)); out.ErrorCode != 0 {
+		return out
+	}
+	if size.full() {
+		out.ErrorCode = codeAskAgain
 		return out
 	}
 	d, err := s.transactions.Describe(ctx, id)
@@ -49,6 +61,7 @@ func (s *Server) describeTransaction(ctx context.Context, c call, id string) kms
 			topic.Partitions = append(topic.Partitions, int32(p.Partition))
 		}
 		out.Topics = append(out.Topics, topic)
+		size.Add(int64(len(name) + 8*len(partitions)))
 	}
 	return out
 }

@@ -210,13 +210,14 @@ func (f *fetcher) readPartition(ctx context.Context, p *fetchedPartition) error 
 		f.extendCredit(room)
 		got, err := p.replica.Fetch(ctx, partition.FetchQuery{
 			Offset: p.next, Epoch: p.epoch, MaxBytes: min(room, f.credit), AtLeastOne: f.bytes == 0 && affordsAny, Isolation: f.isolation,
+			Measure: f.bytes == 0 && !affordsAny,
 		})
 		if err != nil {
 			return err
 		}
 		p.highWatermark, p.lastStable, p.end, p.logStart = got.HighWatermark, got.LastStable, got.End, got.LogStart
-		if f.bytes == 0 && !affordsAny && len(got.Batches) == 0 && p.next < p.end {
-			needed, affordsAny = max(needed, p.largest), true // a huge batch is paid for before it is read
+		if got.Unfit > 0 {
+			needed, affordsAny = max(needed, got.Unfit), true // a huge batch is paid for before it is read
 			continue
 		}
 		if size := got.Bytes + len(got.Aborted)*abortedRangeBytes; !f.extendCredit(size) {

@@ -38,7 +38,7 @@ const (
 	forOtherCredit                  // those two for the other APIs
 	forOtherFrames
 	forElements // decoded requests and their replies
-	forRecords  // the batches in Fetch replies, and the producers in those of DescribeProducers
+	forRecords  // the batches in Fetch replies, and large descriptions
 	forUnreadReplies
 	purposes
 )

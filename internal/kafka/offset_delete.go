@@ -27,7 +27,10 @@ func (s *Server) offsetDelete(ctx context.Context, c call, req *kmsg.OffsetDelet
 	allowed, denied := c.onPartitions(nil, names)
 	failures, err := s.groups.DeleteOffsets(ctx, req.Group, allowed)
 	for _, name := range allowed {
-		c.audit(cmp.Or(err, failures[name]), "deleted a group's offset", "group", req.Group, "topic", name.Topic, "partition", name.Partition)
+		// An unknown outcome would otherwise be logged for any number of partitions that do not exist.
+		if t := s.cluster.State().Topic(name.Topic); t != nil && t.Has(name.Partition) {
+			c.audit(cmp.Or(err, failures[name]), "deleted a group's offset", "group", req.Group, "topic", name.Topic, "partition", name.Partition)
+		}
 	}
 	if resp.ErrorCode = s.errorCode(err); err != nil {
 		return resp

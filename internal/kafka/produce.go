@@ -207,8 +207,12 @@ func (p *production) complete(replying context.Context) (kmsg.Response, error) {
 // outlastClient waits for the writes of a client that has gone. They stay in memory, so the request
 // has to keep its share of the budget, or reconnecting would be a way around that.
 func (p *production) outlastClient() {
-	ctx, cancel := context.WithDeadline(p.call.serving, p.deadline)
-	defer cancel()
+	ctx := p.call.serving
+	if p.acks != partition.AcksNone { // A deadline withdraws the write, which only such a producer would not send again.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, p.deadline)
+		defer cancel()
+	}
 	for _, w := range p.writes {
 		_, _ = w.write.Wait(ctx) // nobody is left to tell
 	}

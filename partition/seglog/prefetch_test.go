@@ -81,3 +81,22 @@ func TestPrefetchesStayWithinTheirShareAndExpire(t *testing.T) {
 		}
 	})
 }
+
+func TestSizeAtGivesWhatAReadWouldNeed(t *testing.T) {
+	l, err := Open(t.TempDir(), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	if err := l.Append([]Entry{
+		{Header: Header{Index: 1, Term: 1, Kind: KindRecords, NextOffset: 1}, Data: make([]byte, 70)},
+		{Header: Header{Index: 2, Term: 1, Kind: KindRecords, NextOffset: 3}, Data: make([]byte, 900)},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	for from, want := range []int{70, 900, 900, 0} {
+		if got, err := l.SizeAt(types.Offset(from), 2); got != want || err != nil {
+			t.Errorf("offset %d: got %d, %v; want %d", from, got, err, want)
+		}
+	}
+}

@@ -18,6 +18,7 @@ type selection struct {
 
 	entries []Entry
 	done    bool
+	size    int // of the last entry that was held against room
 }
 
 // wants is shown each entry in order. It sets done at the first that must be left out.
@@ -29,6 +30,7 @@ func (s *selection) wants(h Header) bool {
 	if h.Kind != KindRecords || h.NextOffset <= s.from {
 		return false
 	}
+	s.size = h.Size
 	s.done = h.Size > s.room && (len(s.entries) > 0 || !s.atLeastOne)
 	return !s.done
 }
@@ -50,6 +52,15 @@ func (l *Log) Read(from types.Offset, through types.Index, maxBytes int, atLeast
 			return nil, err
 		}
 		return s.entries, nil
+	})
+}
+
+// SizeAt returns the size of the first payload that Read would give, without reading it, or 0 if there is none.
+func (l *Log) SizeAt(from types.Offset, through types.Index) (int, error) {
+	return consistently(l, func(uint64) (int, error) {
+		s := &selection{from: from, through: through}
+		err := l.gather(s)
+		return s.size, err
 	})
 }
 
