@@ -100,7 +100,7 @@ func TestMakeFixture(t *testing.T) {
 	}
 	testcluster.Must(t, os.MkdirAll(dir, 0o755))
 	for name, data := range map[string][]byte{
-		"nodes.zip": zipped(t, nodes), "backup.zip": zipped(t, backup),
+		"nodes.zip": zipped(t, nodes), "backup.zip": zipped(t, backup), profilesFile: storedProfiles(t),
 		"contents.txt": []byte(strings.Join(lines, "\n") + "\n"), "formats.txt": []byte(strings.Join(formats(t), "\n") + "\n"),
 	} {
 		testcluster.Must(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
