@@ -43,6 +43,7 @@ func TestRelease(t *testing.T) {
 }
 
 func TestAFreshCloneRunsTheQuickStart(t *testing.T) {
+	t.Setenv("GOFLAGS", "-buildvcs=auto") // Go's default, without which the tag gives no version
 	dir := clone(t)
 	runbook.QuickStart(t, dir)
 	contains(t, sh(t, dir, "bin/highwater --version"), "version "+version+"\n")
