@@ -64,7 +64,7 @@ type cursor struct {
 	index    types.Index
 	offset   types.Offset
 	position int64
-	// maxTime is the latest timestamp in the segment before this place.
+	// maxTime is the latest time of a record in the segment before this place.
 	maxTime types.Timestamp
 	// recordBytes is the size of the frames of records in the segment before this place.
 	recordBytes int64
@@ -73,8 +73,9 @@ type cursor struct {
 // after returns the place behind the entry h, which stands at c.
 func (c cursor) after(h Header) cursor {
 	size := frameHeaderSize + int64(h.Size)
-	c.index, c.offset, c.position, c.maxTime = h.Index+1, h.NextOffset, c.position+size, max(c.maxTime, h.MaxTimestamp)
+	c.index, c.offset, c.position = h.Index+1, h.NextOffset, c.position+size
 	if h.Kind == KindRecords {
+		c.maxTime = max(c.maxTime, h.MaxTimestamp)
 		c.recordBytes += size
 	}
 	return c
