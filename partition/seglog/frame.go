@@ -86,6 +86,8 @@ func (c cursor) admits(h Header, term types.Term, sparse bool) error {
 	switch {
 	case h.Index < c.index, h.Index > c.index && !sparse:
 		return fmt.Errorf("entry %d stands where entry %d belongs", h.Index, c.index)
+	case h.Kind == kindGap && !sparse:
+		return fmt.Errorf("entry %d is marked as removed, in a segment that is not sparse", h.Index)
 	case h.Term < term:
 		return fmt.Errorf("entry %d goes back from term %d to %d", h.Index, term, h.Term)
 	case h.NextOffset < c.offset:
