@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,23 @@ func (n *Node) Sees(holds func(*admin.ClusterStatus) bool) (*admin.ClusterStatus
 		return nil, fmt.Errorf("node %d sees %+v", n.ID, *response.Cluster)
 	}
 	return response.Cluster, nil
+}
+
+// WaitRebuilt waits until all nodes agree that every replica is in sync, and all vote in the metadata group.
+// Only then may another node be wiped: the coordinators' shards need their majorities too.
+func (c *Cluster) WaitRebuilt() {
+	c.t.Helper()
+	rebuilt := func(s *admin.ClusterStatus) bool {
+		return s.UnderReplicated == 0 && !slices.ContainsFunc(s.Nodes, func(n admin.NodeStatus) bool { return !n.Voter })
+	}
+	Eventually(c.t, "every replica to be rebuilt", func() error {
+		for _, n := range c.Nodes() {
+			if _, err := n.Sees(rebuilt); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // WaitLogged waits until the node's log holds a text.

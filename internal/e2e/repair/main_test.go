@@ -157,12 +157,7 @@ func (l lab) replaceDisk(n *testcluster.Node, topic string) {
 	n.Wipe()
 	l.StartAll()
 	l.awaitWhole(topic)
-	testcluster.Eventually(l.t, "the node's vote on metadata", func() error {
-		if status := l.MustRun(l.t, "", "cluster", "status"); strings.Contains(status, "observer") {
-			return errors.New(status)
-		}
-		return nil
-	})
+	l.WaitRebuilt()
 }
 
 // What nodes log when they repair a replica in place, and when they give it up for a new one.

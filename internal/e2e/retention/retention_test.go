@@ -1,7 +1,6 @@
 package retention
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -70,27 +69,12 @@ func TestANodeThatReturnsBehindTheLogStartCatchesUp(t *testing.T) {
 		n.Wipe()
 		n.Start()
 		n.WaitReady()
-		awaitRebuilt(t, c)
+		c.WaitRebuilt()
 	}
 	expectRecords(t, c, "logs", 55, 80)
 	if got := c.MustRun(t, "", "consume", "logs", "--group", "readers", "--until-end"); got != lines(57, 80) {
 		t.Fatalf("the group got the records %v", strings.Fields(got))
 	}
-}
-
-// awaitRebuilt waits until all nodes agree that every replica is in sync, and all vote in the metadata group.
-func awaitRebuilt(t testing.TB, c *testcluster.Cluster) {
-	t.Helper()
-	testcluster.Eventually(t, "every replica to be rebuilt", func() error {
-		for _, n := range c.Nodes() {
-			status := c.MustRun(t, "", "cluster", "status", "--format", "json", "--brokers", n.Addr)
-			compact := strings.Join(strings.Fields(status), "")
-			if !strings.Contains(compact, `"under_replicated_partitions":0`) || strings.Contains(compact, `"metadata_voter":false`) {
-				return fmt.Errorf("node %d says %s", n.ID, compact)
-			}
-		}
-		return nil
-	})
 }
 
 func TestTheRetentionRunbook(t *testing.T) {
