@@ -34,7 +34,7 @@ func (o *outputs) run(command, arguments string, more ...string) {
 	program, words, _ := strings.Cut(command, " ")
 	args := slices.Concat(strings.Fields(words), strings.Fields(arguments), more, []string{"--format", "json"})
 	cmd := o.cluster.Command(args...)
-	if cmd.Env = append(cmd.Env, o.profiles); program == "highwater-node" {
+	if cmd.Env = append(cmd.Env, "HIGHWATER_PROFILE_FILE="+o.profiles); program == "highwater-node" {
 		cmd = testcluster.NodeCommand(o, args...)
 	}
 	result := testcluster.Run(o, cmd)
@@ -46,7 +46,7 @@ func (o *outputs) run(command, arguments string, more ...string) {
 
 // checkOutputs runs every command that prints JSON on a fixture's cluster, and uses that up.
 func checkOutputs(t *testing.T, c *testcluster.Cluster) {
-	o := &outputs{T: t, cluster: c, profiles: "HIGHWATER_PROFILE_FILE=" + filepath.Join(t.TempDir(), "profiles.json"), ran: map[string]bool{}}
+	o := &outputs{T: t, cluster: c, profiles: filepath.Join(t.TempDir(), profilesFile), ran: map[string]bool{}}
 	o.topics()
 	o.groupsAndTransactions()
 	o.access()
@@ -116,9 +116,7 @@ func (o *outputs) tools() {
 	o.run("highwater bench produce", "load --count 10 --verify --commit-every 1s")
 	o.run("highwater bench consume", "load --verify")
 	o.run("highwater bench latency", "--count 10 --rate 1000")
-	set := o.cluster.Command("profile", "set", "p", "--brokers", o.cluster.Node(1).Addr, "--timeout", "1m", "--client-id", "c")
-	set.Env = append(set.Env, o.profiles)
-	testcluster.Run(o, set)
+	runProfileCommand(o.T, o.profiles, "set", "p", "--brokers", o.cluster.Node(1).Addr, "--timeout", "1m", "--client-id", "c")
 	o.run("highwater profile list", "")
 	o.run("highwater-node settings", "")
 	certs := o.TempDir()
